@@ -1,0 +1,1 @@
+"""Labelled images: reading, checking, splitting and writing them."""

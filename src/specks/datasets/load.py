@@ -1,0 +1,173 @@
+"""From whatever the user gave as DATA to a Dataset."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from types import ModuleType
+
+from specks.datasets import coco, voc, yolo
+from specks.datasets.dataset import SPLITS, Dataset, Format, Problem
+from specks.datasets.description import (
+    Description,
+    described_images,
+    find_description,
+    listed,
+    read_description,
+)
+from specks.datasets.folder import Folder, split_named, stem
+from specks.datasets.labels import ImageLabels, Labels, to_sample
+from specks.errors import FileError
+from specks.files import StrPath, name_order, walk
+from specks.progress import reported
+
+FORMATS: dict[Format, ModuleType] = {"yolo": yolo, "voc": voc, "coco": coco}
+
+
+def _mirror(directory: str) -> str | None:
+    """The labels/ folder that goes with a folder in images/, if there is one."""
+    parts = directory.split(os.sep)
+    for index in reversed(range(len(parts))):
+        if parts[index].lower() == "images":
+            for name in ("labels", "Labels"):
+                if os.path.isdir(os.sep.join([*parts[:index], name])):
+                    return os.sep.join([*parts[:index], name, *parts[index + 1 :]])
+    return None
+
+
+def _outermost(directories: Iterable[str | None]) -> list[str]:
+    kept: list[str] = []
+    for directory in sorted({path + os.sep for path in directories if path and os.path.isdir(path)}):
+        if not kept or not directory.startswith(kept[-1]):
+            kept.append(directory)
+    return kept
+
+
+def _description_for(path: Path) -> Description | None:
+    if path.is_file():
+        return read_description(path) if path.suffix.lower() in (".yaml", ".yml") else None
+    if file := find_description(path):
+        return read_description(file)
+    # A folder such as images/train, given alone, takes only the class names of its set.
+    for above in path.parents[:2]:
+        if "images" in map(str.lower, (*path.relative_to(above).parts, *os.listdir(path))):
+            if file := find_description(above):
+                return replace(read_description(file), splits={})
+    return None
+
+
+def _gather(path: Path, described: dict[str, list[str]]) -> Folder:
+    if path.is_file() and path.suffix.lower() == ".json":
+        root = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
+        others = (file for file in walk(root) if not file.lower().endswith((".json", ".xml", ".txt")))
+        return Folder(str(root), [str(path), *others])
+    root = path.parent if path.is_file() else path
+    directories = {os.path.dirname(image) for image in chain(*described.values())} or {str(root)}
+    directories = _outermost([*directories, *map(_mirror, directories)])  # type: ignore[assignment]
+    return Folder(str(root), chain.from_iterable(map(walk, directories)))
+
+
+def _read_labels(folder: Folder, description: Description | None) -> tuple[Format, Labels]:
+    """The format that labels the most images. Another may only repeat some of those."""
+    readings = {name: module.read(folder, description) for name, module in FORMATS.items()}
+    chosen = max(readings, key=lambda name: (len(readings[name].by_image), len(readings[name].problems)))
+    labels = readings[chosen]
+    for name, other in readings.items():
+        if other.by_image and name != chosen:
+            extra = [entry for image, entry in other.by_image.items() if image not in labels.by_image]
+            file = (extra or list(other.by_image.values()))[0].file
+            message = f"is a {name} label in a set of {chosen} labels"
+            labels.problems.append(
+                Problem(file, f"{message}; keep one format in a folder")
+                if extra
+                else Problem.warning(file, f"{message}; the {name} ones are ignored")
+            )
+    return chosen, labels
+
+
+def _listed_splits(folder: Folder, labels: Labels, problems: list[Problem]) -> dict[str, list[str]]:
+    """The images in train.txt, val.txt and test.txt, wherever those lie."""
+    label_files = {entry.file for entry in labels.by_image.values()}
+    lists: dict[str, str] = {}
+    for file in sorted(folder.files("txt"), key=lambda file: "Main" not in file):
+        split = split_named(name := stem(file).lower()) or name
+        if split in (*SPLITS, "trainval") and file not in label_files:
+            lists.setdefault(split, file)
+    if (both := lists.pop("trainval", None)) and not {"train", "val"} & set(lists):
+        lists["train"] = both
+    images: dict[str, list[str]] = {}
+    for split, file in lists.items():
+        for line, text in listed(file):
+            if image := folder.find(text, named_in=file, split=split):
+                images.setdefault(split, []).append(image)
+            else:
+                problems.append(Problem.warning(file, f"no one image fits the name {text}", line))
+    return images
+
+
+def _assign(path: Path, members: dict[str, list[str]], problems: list[Problem]) -> dict[str, str]:
+    """Each listed image's split. An image in several stays in the earliest."""
+    assigned: dict[str, str] = {}
+    for split in SPLITS:
+        images = members.get(split, [])
+        leaked = [image for image in images if assigned.setdefault(image, split) == "train" != split]
+        if leaked:
+            message = f"leak: {len(leaked)} {split} images, such as {leaked[0]}, are in train too"
+            problems.append(Problem.warning(path, f"{message}; they count as train only"))
+    return assigned
+
+
+def _unlabelled(image: str, missing_means_empty: bool, labels: Labels) -> ImageLabels | None:
+    mirror = _mirror(os.path.dirname(image))
+    is_background = missing_means_empty and mirror is not None and os.path.isdir(mirror)
+    if is_background:
+        message = "has no label file, and counts as showing nothing"
+    else:
+        message = "has no labels, and is left out; an empty label file means it shows nothing"
+    labels.problems.append(Problem.warning(image, message))
+    return ImageLabels(image, []) if is_background else None
+
+
+def load_dataset(data: StrPath, *, tidy: bool = True) -> Dataset:
+    """Read labels and image headers. What is wrong is listed in `problems`, not raised.
+
+    With `tidy`, empty and doubled boxes are left out and the others are cut to their image.
+    """
+    path = Path(os.path.abspath(data))
+    if not path.exists():
+        raise FileError(data, "no such file or folder")
+    if path.is_file() and path.suffix.lower() not in (".yaml", ".yml", ".json"):
+        raise FileError(data, "expected a folder, a data.yaml or a COCO file")
+    problems: list[Problem] = []
+    description = _description_for(path)
+    described = described_images(description, problems) if description else {}
+    folder = _gather(path, described)
+    label_format, labels = _read_labels(folder, description)
+    members = described or _listed_splits(folder, labels, problems)
+    assigned = _assign(path, members, problems)
+
+    if not labels.by_image:
+        found = f"{len(folder.images)} images but no YOLO, Pascal VOC or COCO labels for them"
+        problems += [*labels.problems, Problem(str(path), f"holds {found if folder.images else 'no images'}")]
+        return Dataset(path, label_format, labels.class_names, [], problems)
+    # The images/ and labels/ layout leaves out the files of empty images, unless it shows otherwise.
+    missing_means_empty = label_format == "yolo" and all(
+        entry.boxes and os.path.dirname(entry.file) != os.path.dirname(image)
+        for image, entry in labels.by_image.items()
+    )
+    samples = []
+    images = sorted(folder.images, key=name_order)
+    for image in reported(images, len(images), "reading labels"):
+        if image not in assigned and (described or "train" in members):
+            if not described and image in labels.by_image:
+                problems.append(Problem.warning(image, "is in no split list, and is left out"))
+            continue
+        if entry := labels.by_image.get(image) or _unlabelled(image, missing_means_empty, labels):
+            entry.split = assigned.get(image) or entry.split or folder.split_of(image)
+            try:
+                samples.append(to_sample(image, folder.name_of(image), entry, labels.problems, tidy=tidy))
+            except FileError as error:
+                labels.problems.append(Problem.of(error))
+    problems += labels.problems
+    return Dataset(path, label_format, labels.class_names, samples, problems, labels.coco_categories)

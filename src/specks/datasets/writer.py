@@ -1,0 +1,58 @@
+"""Writing a data set in any of the three formats."""
+
+import shutil
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from numpy.typing import NDArray
+
+from specks import images
+from specks.datasets.dataset import Dataset, Format, Sample
+from specks.datasets.load import FORMATS
+from specks.errors import FileError
+from specks.files import UniqueNames, new_folder
+from specks.progress import log, reported
+
+
+class DatasetWriter:
+    """Images go to disk as they are added; `close` writes the labels."""
+
+    def __init__(self, out: Path, label_format: Format, class_names: tuple[str, ...]) -> None:
+        self._out, self._format, self._class_names = out, FORMATS[label_format], class_names
+        self._samples: list[Sample] = []
+        self._names = UniqueNames("classes")
+
+    def add(self, sample: Sample, pixels: NDArray | None = None) -> None:
+        """Copy the sample's image byte for byte, or save `pixels` in its place."""
+        name = PurePosixPath(sample.name)
+        place = self._format.image_path(str(name.with_suffix("")), sample.split)
+        name = name.with_name(self._names.claim(place).name + name.suffix)
+        target = self._out / self._format.image_path(str(name), sample.split)
+        if pixels is None:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(sample.image, target)
+        else:
+            images.save(pixels, target)
+        self._samples.append(replace(sample, image=target, name=str(name)))
+
+    def close(self) -> None:
+        self._format.write(self._out, self._class_names, self._samples)
+
+
+def write_dataset(
+    dataset: Dataset, out: Path, label_format: Format, samples: Iterable[Sample] | None = None
+) -> None:
+    """Write a copy of `dataset`, or of other `samples` of it, into a new or empty folder."""
+    if dataset.path.is_dir() and out.resolve().is_relative_to(dataset.path.resolve()):
+        raise FileError(out, f"lies inside {dataset.path}, whose images it would double")
+    chosen = list(dataset.samples if samples is None else samples)
+    if any(sample.split for sample in chosen):
+        chosen = [replace(sample, split=sample.split or "train") for sample in chosen]
+    if label_format != "coco" and any(sample.crowd for sample in chosen):
+        log.warning("%s has no crowd regions; they become ordinary boxes", label_format)
+    with new_folder(out) as staging:
+        writer = DatasetWriter(staging, label_format, dataset.class_names)
+        for sample in reported(chosen, len(chosen), "copying images"):
+            writer.add(sample)
+        writer.close()

@@ -1,0 +1,45 @@
+"""What a detector found in one frame."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """Findings, the most confident first. Index with a mask, a slice or a list of rows."""
+
+    xyxy: NDArray  # (n, 4), in pixels of the frame, with pixel corners at whole numbers
+    confidence: NDArray  # (n,)
+    class_id: NDArray  # (n,), into class_names
+    class_names: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        shapes = self.xyxy.shape, self.confidence.shape, self.class_id.shape
+        if shapes != ((len(self), 4), (len(self),), (len(self),)):
+            raise ValueError(f"expected shapes (n, 4), (n,) and (n,), got {shapes}")
+
+    def __len__(self) -> int:
+        return len(self.xyxy)
+
+    def __getitem__(self, rows: int | slice | list[int] | NDArray) -> Self:
+        if isinstance(rows, int | np.integer):
+            rows = [rows]
+        return type(self)(
+            self.xyxy[rows], self.confidence[rows], self.class_id[rows], self.class_names
+        )
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.class_names[index] for index in self.class_id.tolist()]
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """The findings as `specks detect --json` prints them."""
+        confidences = self.confidence.astype(float).round(5).tolist()
+        corners = self.xyxy.astype(float).round(2).tolist()
+        return [
+            {"label": label, "confidence": confidence, "xyxy": xyxy}
+            for label, confidence, xyxy in zip(self.labels, confidences, corners, strict=True)
+        ]

@@ -1,0 +1,45 @@
+"""Boxes drawn on frames."""
+
+import colorsys
+from functools import cache
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from specks import images
+from specks.detections import Detections
+
+Colour = tuple[int, int, int]
+
+
+@cache
+def class_colour(class_id: int) -> Colour:
+    """Hues a golden angle apart, so that any number of classes stay distinct."""
+    red, green, blue = colorsys.hsv_to_rgb((0.36 + 0.382 * class_id) % 1, 0.8, 1)
+    return round(red * 255), round(green * 255), round(blue * 255)
+
+
+def outline(canvas: NDArray, xyxy: NDArray, colour: Colour, thickness: int = 1) -> None:
+    """Draw just outside the box, so that a small object stays visible."""
+    x1, y1, x2, y2 = np.rint(xyxy).astype(int).tolist()
+    low, high = (x1 - thickness, y1 - thickness), (x2 + thickness - 1, y2 + thickness - 1)
+    cv2.rectangle(canvas, low, high, colour, thickness)
+
+
+def draw(pixels: NDArray, found: Detections) -> NDArray:
+    """An 8-bit RGB copy of the frame with each finding outlined and named."""
+    canvas = images.viewable(pixels).copy()
+    thickness = 1 + max(canvas.shape) // 1500
+    font, size = cv2.FONT_HERSHEY_SIMPLEX, 0.35 * thickness
+    rows = zip(found.xyxy, found.confidence, found.class_id.tolist(), found.labels, strict=True)
+    for xyxy, confidence, class_id, label in reversed(list(rows)):
+        colour = class_colour(class_id)
+        outline(canvas, xyxy, colour, thickness)
+        text = f"{label} {confidence:.2f}"
+        (width, height), descent = cv2.getTextSize(text, font, size, 1)
+        left = max(min(round(xyxy[0]) - thickness, canvas.shape[1] - width), 0)
+        bottom = max(round(xyxy[1]) - thickness, height + descent)
+        cv2.rectangle(canvas, (left, bottom - height - descent), (left + width, bottom), colour, -1)
+        cv2.putText(canvas, text, (left, bottom - descent), font, size, (0, 0, 0), 1, cv2.LINE_AA)
+    return canvas

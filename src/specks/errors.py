@@ -1,0 +1,76 @@
+"""Errors that a user can act on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_EXTRAS = {
+    "video": ("av",),
+    "microscope": ("imagecodecs", "nd2"),
+    "eval": ("hotcoco", "jinja2", "matplotlib"),
+    "train": ("onnx", "safetensors", "timm", "torch", "torchvision"),
+}
+
+
+class SpecksError(Exception):
+    """Bad input or a failed job. The message names the file and the cause."""
+
+
+class FileError(SpecksError):
+    """Something is wrong with one file, or one line of it."""
+
+    def __init__(self, file: object, cause: str, line: int | None = None) -> None:
+        super().__init__(file, cause, line)
+        self.file, self.cause, self.line = str(file), cause, line
+
+    def __str__(self) -> str:
+        place = self.file if self.line is None else f"{self.file}:{self.line}"
+        return f"{place}: {self.cause}"
+
+
+class TooFewToSplit(SpecksError):
+    """A set cannot give every split its share."""
+
+
+def install_line(extra: str) -> str:
+    return f'in your copy of Specks, run: pip install ".[{extra}]"'
+
+
+@contextmanager
+def extras_explained() -> Iterator[None]:
+    """Turn a missing optional library into the line that installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        library = (error.name or "").partition(".")[0]
+        for extra, libraries in _EXTRAS.items():
+            if library in libraries:
+                message = f"this needs {library}, from specks[{extra}]; {install_line(extra)}"
+                raise SpecksError(message) from None
+        raise
+
+
+@contextmanager
+def blamed_on(file: object, cause: str, *kinds: type[Exception]) -> Iterator[None]:
+    """Report a library's failure to read `file` as a FileError."""
+    try:
+        yield
+    except FileError:
+        raise
+    except OSError as error:
+        raise FileError(file, error.strerror or f"{cause} ({error})") from error
+    except kinds as error:
+        raise FileError(file, f"{cause} ({error})") from error
+
+
+@contextmanager
+def validated(file: object) -> Iterator[None]:
+    """Report Pydantic's first complaint about the content of `file` as a FileError."""
+    from pydantic import ValidationError
+
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        message = first["msg"].removeprefix("Value error, ")
+        raise FileError(file, f"{place}: {message}" if place else message) from None

@@ -1,0 +1,98 @@
+"""Scoring a model, or another detector's results, on a data set."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from specks.datasets.dataset import Dataset, Sample, class_counts
+from specks.datasets.folder import split_named
+from specks.datasets.load import load_dataset
+from specks.errors import FileError
+from specks.evaluation.matching import Matches
+from specks.evaluation.precision import MIN_CONFIDENCE
+from specks.evaluation.results import read_results
+from specks.evaluation.scores import Evaluation
+from specks.evaluation.thresholds import pick_thresholds
+from specks.files import StrPath, fingerprint
+from specks.progress import log, reported
+from specks.runtime.detector import Detector
+from specks.sources.reader import read_image
+from specks.threads import map_ahead
+
+
+def choose_split(dataset: Dataset, wanted: str | None) -> tuple[str, list[Sample]]:
+    """The named split; or test, else val, else everything."""
+    sizes = dataset.split_sizes()
+    name = (split_named(wanted) or wanted) if wanted else next((s for s in ("test", "val") if s in sizes), "all")
+    if name != "all" and name not in sizes:
+        raise FileError(dataset.path, f"has no {name} split; choose from {', '.join([*sizes, 'all'])}")
+    return name, dataset.samples if name == "all" else dataset.split(name)
+
+
+def _in_model_classes(
+    dataset: Dataset, samples: list[Sample], known: tuple[str, ...]
+) -> tuple[tuple[str, ...], list[Sample]]:
+    """Classes match by name, in any order. Those that the model lacks are added, and all missed."""
+    names = dataset.class_names
+    if names == known[: len(names)]:
+        return known, samples
+    if len(names) <= len(known) and names == tuple(map(str, range(len(names)))):
+        return known, samples  # the labels have numbers only
+    new_id = {name.casefold(): index for index, name in reversed(list(enumerate(known)))}
+    used = [names[index] for index in np.flatnonzero(class_counts(samples, len(names)))]
+    unknown = [name for name in used if name.casefold() not in new_id]
+    if used and unknown == used:
+        raise FileError(dataset.path, f"has the classes {', '.join(used)}; the model has {', '.join(known)}")
+    if unknown:
+        log.warning("the model has no class %s, so all of those count as missed", ", ".join(unknown))
+    new_id |= {name.casefold(): index for index, name in enumerate(unknown, len(known))}
+    table = np.array([new_id.get(name.casefold(), -1) for name in names], int)
+    return (*known, *unknown), [replace(s, class_id=table[s.class_id]) for s in samples]
+
+
+def score_detector(
+    detector: Detector, dataset: Dataset, split: str | None = None, bits: int | None = None
+) -> Evaluation:
+    split, samples = choose_split(dataset, split)
+    names, samples = _in_model_classes(dataset, samples, detector.class_names)
+
+    def load(sample: Sample) -> tuple[Sample, NDArray, str]:
+        return sample, detector.prepare(read_image(sample.image), bits), fingerprint(sample.image)
+
+    findings, prints = [], []
+    for sample, prepared, identity in reported(map_ahead(load, samples), len(samples), "scoring"):
+        found = detector.find(prepared, sample.width, sample.height, MIN_CONFIDENCE)
+        findings.append(replace(found, class_names=names))
+        prints.append(identity)
+    card = detector.card
+    trained, tuned = (
+        frozenset(row for row, identity in enumerate(prints) if identity in seen)
+        for seen in (set(card.trained_on), set(card.tuned_on))
+    )
+    thresholds = card.thresholds + (1.0,) * (len(names) - len(card.thresholds))
+    return Evaluation(samples, findings, thresholds, split, trained, tuned - trained)
+
+
+def score_results(file: Path, dataset: Dataset, split: str | None = None) -> Evaluation:
+    split, samples = choose_split(dataset, split)
+    findings = read_results(file, dataset, samples)
+    thresholds = pick_thresholds(Matches.of(samples, findings), len(dataset.class_names))
+    return Evaluation(samples, findings, thresholds, split, history_known=False)
+
+
+def evaluate(
+    model: StrPath | Detector,
+    data: StrPath,
+    *,
+    split: str | None = None,
+    device: str = "cpu",
+    bits: int | None = None,
+) -> Evaluation:
+    """Score a model file, a run folder, a Detector or a COCO results file (.json) on `data`."""
+    if not isinstance(model, Detector):
+        if Path(model).suffix.lower() == ".json":
+            return score_results(Path(model), load_dataset(data).require_sound(), split)
+        model = Detector.load(model, device=device)
+    return score_detector(model, load_dataset(data).require_sound(), split, bits)

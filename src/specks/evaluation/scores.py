@@ -1,0 +1,122 @@
+"""Findings on labelled images, and every figure that follows from them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from specks.boxes import area
+from specks.datasets.dataset import Sample
+from specks.detections import Detections
+from specks.evaluation.matching import Matches, rates
+from specks.evaluation.precision import SIZES, AveragePrecision
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    samples: list[Sample]
+    findings: list[Detections]  # down to a confidence of 0.01
+    thresholds: tuple[float, ...]
+    split: str
+    trained_on: frozenset[int] = frozenset()  # rows of the samples that the model trained on
+    tuned_on: frozenset[int] = frozenset()  # and those that picked its checkpoint and thresholds
+    history_known: bool = True  # False when nobody can tell, as for another detector's results
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.findings[0].class_names
+
+    @cached_property
+    def matches(self) -> Matches:
+        return Matches.of(self.samples, self.findings)
+
+    @cached_property
+    def average_precision(self) -> AveragePrecision:
+        return AveragePrecision.of(self.samples, self.findings)
+
+    @cached_property
+    def reported(self) -> NDArray:
+        """Which of the matched findings pass their class's threshold."""
+        return self.matches.confidence >= np.array(self.thresholds, np.float32)[self.matches.class_id]
+
+    @cached_property
+    def confusion(self) -> NDArray:
+        return self.matches.confusion(self.reported, len(self.class_names))
+
+    def _figures(
+        self, objects: NDArray, alarms: NDArray, class_id: int | None = None, size: str | None = None
+    ) -> dict[str, Any]:
+        """Over the labels and the false alarms that two masks choose."""
+        matches = self.matches
+        hits = objects[matches.label[self.reported & matches.is_hit]].sum()
+        false = (alarms & self.reported & ~matches.is_hit).sum()
+        precision, recall, f1 = map(float, rates(hits, hits + false, objects.sum()))
+        return {
+            "precision": precision,
+            "recall": recall,
+            "f1": f1,
+            **self.average_precision.means(class_id, size),
+            "objects": int(objects.sum()),
+            "missed": int(objects.sum() - hits),
+            "false_alarms": int(false),
+        }
+
+    @cached_property
+    def overall(self) -> dict[str, Any]:
+        return self._figures(self.matches.true_class >= 0, self.matches.class_id >= 0)
+
+    @cached_property
+    def by_class(self) -> dict[str, dict[str, Any]]:
+        """Classes that have neither objects nor false alarms are left out."""
+        matches, scores = self.matches, {}
+        for class_id in np.union1d(matches.true_class, matches.class_id[self.reported]).tolist():
+            masks = matches.true_class == class_id, matches.class_id == class_id
+            figures = self._figures(*masks, class_id=class_id)
+            scores[self.class_names[class_id]] = figures | {"threshold": self.thresholds[class_id]}
+        return scores
+
+    @cached_property
+    def by_size(self) -> dict[str, dict[str, Any]]:
+        true, found = area(self.matches.true_xyxy), area(self.matches.xyxy)
+        return {
+            size: self._figures((low <= true) & (true < high), (low <= found) & (found < high), size=size)
+            for size, (low, high) in SIZES.items()
+        }
+
+    @cached_property
+    def unseen(self) -> Self | None:
+        """The images that the model did not train on, when it trained on only some."""
+        rows = [row for row in range(len(self.samples)) if row not in self.trained_on]
+        if not rows or not self.trained_on:
+            return None
+        samples, findings = [self.samples[r] for r in rows], [self.findings[r] for r in rows]
+        return replace(self, samples=samples, findings=findings, trained_on=frozenset(), tuned_on=frozenset())
+
+    @property
+    def provenance(self) -> str:
+        """One sentence on what was scored, and whether the model had met it."""
+        part = "the whole set" if self.split == "all" else f"the {self.split} split"
+        scored = f"Scored {part}, {len(self.samples)} images."
+        if not self.history_known:
+            return f"{scored} Thresholds were picked on these same images."
+        if self.trained_on:
+            return f"{scored} The model TRAINED on {len(self.trained_on)} of them, so these figures flatter it."
+        if self.tuned_on:
+            return f"{scored} None trained the model, but {len(self.tuned_on)} picked its checkpoint and thresholds."
+        return f"{scored} The model had seen none of them."
+
+    def summary(self) -> dict[str, Any]:
+        """What `specks eval --json` prints."""
+        return {
+            **self.overall,
+            "split": self.split,
+            "images": len(self.samples),
+            "trained_on": len(self.trained_on) if self.history_known else None,
+            "tuned_on": len(self.tuned_on) if self.history_known else None,
+            "unseen": self.unseen and {"images": len(self.unseen.samples), **self.unseen.overall},
+            "classes": self.by_class,
+            "sizes": self.by_size,
+            "confusion": {"labels": [*self.class_names, None], "counts": self.confusion.tolist()},
+        }

@@ -1,0 +1,105 @@
+"""Finding, reading and safely writing files."""
+
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from specks.errors import FileError, blamed_on
+
+StrPath = str | os.PathLike[str]
+
+_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found"}
+_CLUTTER |= {"system volume information"}
+_DIGITS = re.compile(r"([0-9]+)")
+
+
+def name_order(name: str) -> list[str | int]:
+    """A sort key that puts frame2 before frame10."""
+    parts = _DIGITS.split(name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def walk(folder: StrPath, _above: frozenset[str] = frozenset()) -> Iterator[str]:
+    """Every file below `folder` in name order, less hidden files and operating-system clutter."""
+    real = os.path.realpath(folder)
+    if real in _above:  # a link that leads back up
+        return
+    with blamed_on(folder, "cannot be listed"), os.scandir(folder) as listing:
+        entries = sorted(listing, key=lambda entry: (name_order(entry.name), entry.name))
+    for entry in entries:
+        if entry.name.startswith((".", "~$")) or entry.name.casefold() in _CLUTTER:
+            continue
+        if entry.is_dir():
+            yield from walk(entry.path, _above | {real})
+        else:
+            yield entry.path
+
+
+def read_bytes(path: StrPath, limit_mb: int) -> bytes:
+    with blamed_on(path, "cannot be read"), open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        if size > limit_mb * 1_000_000:
+            raise FileError(path, f"is {size / 1e6:,.0f} MB; the limit is {limit_mb:,} MB")
+        return file.read()
+
+
+def read_text(path: StrPath, limit_mb: int) -> str:
+    try:
+        return read_bytes(path, limit_mb).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise FileError(path, "is not UTF-8 text; save it again as UTF-8") from error
+
+
+def fingerprint(path: StrPath) -> str:
+    """Identifies a file by its content, whatever it is called."""
+    with blamed_on(path, "cannot be read"), open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replace `path` in one step, so that a kill leaves the old file or the new one."""
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def require_empty(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise FileError(folder, "exists and is not an empty folder; choose another")
+
+
+@contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """A staging folder whose content moves to `folder` on success. Nothing is overwritten."""
+    require_empty(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    staging = Path(tempfile.mkdtemp(prefix=".partial-", dir=folder))
+    try:
+        yield staging
+        for child in staging.iterdir():
+            child.rename(folder / child.name)
+    finally:
+        shutil.rmtree(staging)
+
+
+class UniqueNames:
+    """Hands out file names that differ in more than case, as Windows and macOS need."""
+
+    def __init__(self, *reserved: str) -> None:
+        self._reserved = reserved
+        self._uses: dict[str, int] = {}
+
+    def claim(self, wanted: Path) -> Path:
+        """`wanted`, which has no suffix yet, or `wanted-2` and so on if it is taken."""
+        key = str(wanted).casefold()
+        uses = self._uses.get(key, int(wanted.name.casefold() in self._reserved))
+        self._uses[key] = uses + 1
+        return self.claim(wanted.with_name(f"{wanted.name}-{uses + 1}")) if uses else wanted

@@ -1,0 +1,25 @@
+"""What every detection network offers to training and export."""
+
+from torch import Tensor, nn
+
+
+class Network(nn.Module):
+    """Maps (B, channels, H, W) images to one (B, classes + box values, H/s, W/s) map per stride."""
+
+    classes: int
+    strides: tuple[int, ...]
+    multiple: int  # H and W are multiples of this
+    # How far from a cell's centre a pixel can change it. None if the network pools over everything.
+    reach: int | None
+
+    def distances(self, box_values: Tensor) -> Tensor:
+        """(B, box values, ...) to (B, 4, ...): left, top, right and bottom, in strides."""
+        return box_values
+
+    def readout(self, level: Tensor) -> Tensor:
+        """A raw map as (B, classes + 4, H, W), with the distances last."""
+        return level
+
+    def class_layers(self) -> list[nn.Conv2d]:
+        """The convolutions whose first `classes` output channels are the class logits."""
+        raise NotImplementedError

@@ -1,0 +1,72 @@
+"""speck: the default detector, shaped for CPU time.
+
+Only plain convolutions with ReLU, which run near a CPU's peak, and nothing at a stride under 4,
+where time goes into moving memory. Heads and depth follow the sizes of the labelled objects.
+"""
+
+import math
+from itertools import pairwise
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from specks.networks.base import Network
+from specks.networks.blocks import Conv, Residual, upsample
+from specks.runtime.card import Record
+
+Stride = Literal[4, 8, 16, 32, 64]
+_PRIOR = 0.01  # the confidence that an untrained cell gives
+
+
+class SpeckOptions(Record):
+    kind: Literal["speck"] = "speck"
+    strides: tuple[Stride, ...] = (8,)  # of the heads
+    widths: tuple[int, ...] = (16, 32, 64, 96, 128)  # at strides 4 to 64
+    depths: tuple[int, ...] = (0, 1, 1, 2, 2)
+    stem: int = 6
+    head: int = 3
+
+    @property
+    def multiple(self) -> int:
+        return max(16, *self.strides)
+
+
+def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> Conv:
+    return Conv(inputs, outputs, kernel, stride, activation=nn.ReLU)
+
+
+class Speck(Network):
+    def __init__(self, options: SpeckOptions, *, classes: int, channels: int) -> None:
+        super().__init__()
+        self.classes, self.strides = classes, tuple(sorted(set(options.strides)))
+        self.multiple = options.multiple
+        levels = [stride for stride in (4, 8, 16, 32, 64) if stride <= self.multiple]
+        width = dict(zip(levels, options.widths, strict=False))
+        depth = dict(zip(levels, options.depths, strict=False))
+        # Keyed by stride, so that fine-tuning finds a layer's weights under any choice of heads.
+        self.stages, self.laterals, self.heads = nn.ModuleDict(), nn.ModuleDict(), nn.ModuleDict()
+        for stride in levels:
+            own = width[stride]
+            down = _conv(width[stride // 2], own, 3, 2) if stride > 4 else _conv(channels, own, options.stem, 4)
+            blocks = (Residual(_conv(own, own, 3)) for _ in range(depth[stride]))
+            self.stages[str(stride)] = nn.Sequential(down, *blocks)
+        for stride, above in pairwise(levels):
+            if stride >= self.strides[0]:
+                self.laterals[str(stride)] = _conv(width[above], width[stride], 1)
+        for stride in self.strides:
+            last = nn.Conv2d(width[stride], classes + 4, 1)
+            with torch.no_grad():
+                last.weight.normal_(0, 0.01)
+                last.get_parameter("bias").fill_(1.5)[:classes] = math.log(_PRIOR / (1 - _PRIOR))
+            self.heads[str(stride)] = nn.Sequential(_conv(width[stride], width[stride], options.head), last)
+        self.reach = sum(stride * (depth[stride] + 1) for stride in levels) + self.multiple
+
+    def class_layers(self) -> list[nn.Conv2d]:
+        return [head[-1] for head in self.heads.values()]  # type: ignore[index]
+
+    def forward(self, x: Tensor) -> list[Tensor]:
+        features = {stride: (x := stage(x)) for stride, stage in self.stages.items()}
+        for stride, lateral in reversed(list(self.laterals.items())):
+            features[stride] = x = features[stride] + upsample(lateral(x))
+        return [head(features[stride]) for stride, head in self.heads.items()]

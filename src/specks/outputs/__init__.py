@@ -1,0 +1,1 @@
+"""Findings written to disk: tables, drawn frames and labels."""

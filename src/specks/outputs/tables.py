@@ -1,0 +1,26 @@
+"""CSV files that a spreadsheet opens safely."""
+
+import csv
+from collections.abc import Iterable
+from pathlib import Path
+
+
+def _as_text(cell: object) -> object:
+    """A leading quote keeps a spreadsheet from running a name as a formula."""
+    is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r"))
+    return f"'{cell}" if is_formula else cell
+
+
+class Table:
+    def __init__(self, path: Path, columns: Iterable[str]) -> None:
+        # The byte-order mark is how Excel knows that the file is UTF-8.
+        self._file = path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="")
+        self._writer = csv.writer(self._file)
+        self.add([columns])
+
+    def add(self, rows: Iterable[Iterable[object]]) -> None:
+        self._writer.writerows(map(_as_text, row) for row in rows)
+        self._file.flush()
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,84 @@
+"""Pictures for the evaluation report: the worst mistakes as crops, and a few whole frames."""
+
+from collections import defaultdict
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from specks import boxes, images
+from specks.drawing import draw, outline
+from specks.evaluation.scores import Evaluation
+from specks.reports.page import picture
+from specks.sources.reader import read_image
+from specks.threads import map_ahead
+
+_CROPS, _CROP_SIDE = 12, 160
+_EXAMPLE_SIDE = 1024
+_LABEL_COLOUR, _FINDING_COLOUR = (0, 200, 255), (255, 60, 60)
+
+
+def _crop(evaluation: Evaluation, image: int, rgb: NDArray, focus: NDArray) -> str:
+    """The surroundings of a box, with the labels and reported findings there."""
+    side = max(2.2 * boxes.sides(focus).max(), 40)
+    zoom, corner = _CROP_SIDE / side, boxes.centres(focus) - side / 2
+    shift = -corner * zoom + (zoom - 1) / 2  # OpenCV counts from pixel centres
+    matrix = np.array([[zoom, 0, shift[0]], [0, zoom, shift[1]]])
+    crop = cv2.warpAffine(rgb, matrix, (_CROP_SIDE, _CROP_SIDE), borderValue=(128, 128, 128))
+    matches = evaluation.matches
+    findings = matches.xyxy[(matches.image == image) & evaluation.reported]
+    for colour, xyxy in ((_LABEL_COLOUR, evaluation.samples[image].xyxy), (_FINDING_COLOUR, findings)):
+        for box in (xyxy - np.tile(corner, 2)) * zoom:
+            outline(crop, box, colour, 2)
+    return picture(crop)
+
+
+def _worst(evaluation: Evaluation) -> list[tuple[str, int, NDArray, str]]:
+    """Gallery, image, box and caption of the faintest misses and the surest false alarms."""
+    matches, names = evaluation.matches, evaluation.class_names
+    missed, false = matches.mistakes(evaluation.reported)
+    seen_at = np.zeros(len(matches.true_class))
+    seen_at[matches.label[matches.is_hit]] = matches.confidence[matches.is_hit]
+    # Ties are spread over the images, or the first image could fill the gallery.
+    missed = np.random.default_rng(0).permutation(missed)
+    worst = []
+    for row in missed[seen_at[missed].argsort(kind="stable")][:_CROPS]:
+        how = f"only {seen_at[row]:.2f}" if seen_at[row] else "not found"
+        caption = f"{names[matches.true_class[row]]}, {how}"
+        worst.append(("misses", matches.true_image[row], matches.true_xyxy[row], caption))
+    for row in false[(-matches.confidence[false]).argsort()][:_CROPS]:
+        caption = f"{names[matches.class_id[row]]} {matches.confidence[row]:.2f}"
+        worst.append(("false_alarms", matches.image[row], matches.xyxy[row], caption))
+    return worst
+
+
+def _example(evaluation: Evaluation, image: int, rgb: NDArray) -> str:
+    found = evaluation.findings[image]
+    found = found[found.confidence >= np.array(evaluation.thresholds)[found.class_id]]
+    scale = min(_EXAMPLE_SIDE / max(rgb.shape), 1)
+    scaled = type(found)(found.xyxy * scale, found.confidence, found.class_id, found.class_names)
+    return picture(draw(images.rescaled(rgb, scale), scaled))
+
+
+def galleries(evaluation: Evaluation) -> dict[str, list[dict[str, Any]]]:
+    samples = evaluation.samples
+    count = min(len(samples), 7 if samples[0].height > 3 * samples[0].width else 2)
+    wanted = _worst(evaluation)
+    wanted += [("examples", image, np.empty(0), "") for image in np.linspace(0, len(samples) - 1, count).astype(int)]
+    rows_by_image = defaultdict(list)
+    for row, (_, image, _, _) in enumerate(wanted):
+        rows_by_image[image].append(row)
+
+    def render(image: int) -> dict[int, str]:
+        rgb = images.viewable(read_image(samples[image].image).pixels)
+        return {
+            row: _crop(evaluation, image, rgb, box) if (box := wanted[row][2]).size else _example(evaluation, image, rgb)
+            for row in rows_by_image[image]
+        }
+
+    uris = {row: uri for part in map_ahead(render, rows_by_image) for row, uri in part.items()}
+    shown: dict[str, list[dict[str, Any]]] = {"misses": [], "false_alarms": [], "examples": []}
+    for row, (gallery, image, _, caption) in enumerate(wanted):
+        shown[gallery].append({"uri": uris[row], "caption": caption, "file": samples[image].name})
+    return shown

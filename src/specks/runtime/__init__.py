@@ -1,0 +1,1 @@
+"""From a frame to boxes: prepare, run, decode, merge."""

@@ -1,0 +1,89 @@
+"""Everything but the network that a model needs in order to run. It travels in the model file."""
+
+import json
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+
+from specks.errors import FileError, blamed_on, validated
+
+FORMAT_VERSION = 1
+METADATA_KEY = "specks"
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Preparation(Record):
+    """How a frame is turned into the network's input."""
+
+    channels: Literal[1, 3]
+    intensity_range: tuple[Literal[0], Annotated[int, Field(ge=255, le=65535)]] = (0, 255)
+    gamma: PositiveFloat = 1.0  # applied inside the graph
+    scale: PositiveFloat = 1.0
+    long_side: PositiveInt | None = None  # if set, each frame is scaled to this instead
+
+    @property
+    def white(self) -> int:
+        return self.intensity_range[1]
+
+    def scale_for(self, width: int, height: int) -> float:
+        scale = self.long_side / max(width, height) if self.long_side else self.scale
+        return max(scale, min(2 / min(width, height), 1))  # never down to nothing
+
+
+class Tiling(Record):
+    """How a prepared frame is fed to the network."""
+
+    strides: tuple[PositiveInt, ...]  # of the outputs
+    multiple: PositiveInt  # of the input's sides
+    fill: tuple[int, ...]  # the padding's value in each channel
+    tile_wh: tuple[PositiveInt, PositiveInt]
+    margin: int  # a tile's findings this close to a cut belong to its neighbour
+    exact: bool = False  # the network pools over its whole input, so that size must not change
+
+
+class Appearance(Record):
+    """What the training frames looked like. Ranges are from the least to the most seen."""
+
+    sizes_wh: tuple[tuple[int, int], ...]
+    brightness: tuple[float, float]  # mean, as a share of white
+    sharpness: tuple[float, float]
+
+
+class ModelCard(Record):
+    format_version: int = FORMAT_VERSION
+    architecture: str
+    class_names: tuple[str, ...]
+    thresholds: tuple[float, ...]
+    nms_iou: float
+    preparation: Preparation
+    tiling: Tiling
+    appearance: Appearance
+    trained_on: tuple[str, ...] = ()  # fingerprints of image files
+    tuned_on: tuple[str, ...] = ()  # of those that picked the checkpoint and the thresholds
+
+    @model_validator(mode="after")
+    def _one_threshold_each(self) -> Self:
+        if len(self.thresholds) != len(self.class_names):
+            raise ValueError(f"{len(self.class_names)} classes, {len(self.thresholds)} thresholds")
+        return self
+
+
+def stored_json(metadata: dict[str, str] | None, file: object, newest_version: int) -> dict:
+    """Specks's entry in a file's metadata, if this release can read it."""
+    if not metadata or METADATA_KEY not in metadata:
+        raise FileError(file, "was not written by Specks")
+    with blamed_on(file, "has damaged metadata", ValueError, KeyError, TypeError):
+        content = json.loads(metadata[METADATA_KEY])
+        if (version := content["format_version"]) > newest_version:
+            readable = f"this release reads up to {newest_version}"
+            raise FileError(file, f"has format version {version} and {readable}; upgrade Specks")
+    return content
+
+
+def read_card(metadata: dict[str, str], file: object) -> ModelCard:
+    content = stored_json(metadata, file, FORMAT_VERSION)
+    with validated(file):
+        return ModelCard.model_validate(content)

@@ -1,0 +1,58 @@
+"""A model file on ONNX Runtime."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from numpy.typing import NDArray
+
+from specks.errors import FileError, SpecksError, blamed_on
+from specks.files import StrPath, read_bytes
+from specks.threads import usable_cores
+
+MODEL_FILE = "model.onnx"
+_MAX_MODEL_MB = 1000
+_ERRORS_ONLY = 3
+
+
+def model_file(model: StrPath) -> Path:
+    """`model` itself, or the model in that run folder."""
+    path = Path(model)
+    if path.is_dir() and not (path / MODEL_FILE).exists():
+        raise FileError(path, f"holds no {MODEL_FILE}; has its training finished?")
+    return path / MODEL_FILE if path.is_dir() else path
+
+
+class Session:
+    """Runs the graph: (tiles, H, W, channels) pixels in, one map for each stride out."""
+
+    def __init__(
+        self, graph: bytes, name: object, device: str = "cpu", threads: int | None = None
+    ) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, when the library is imported
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()  # for a program that had imported it already
+        kind, _, number = device.partition(":")
+        if kind not in ("cpu", "cuda"):
+            raise SpecksError(f"unknown device {device!r}; expected cpu, cuda or cuda:N")
+        provider = f"{kind.upper()}ExecutionProvider"
+        no_cuda = SpecksError("CUDA needs a GPU, and onnxruntime-gpu in place of onnxruntime")
+        if provider not in onnxruntime.get_available_providers():
+            raise no_cuda
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads or min(usable_cores(), 8)
+        options.log_severity_level = _ERRORS_ONLY
+        providers = [(provider, {"device_id": number} if number else {})]
+        with blamed_on(name, "is not a readable ONNX model", Exception):
+            self._session = onnxruntime.InferenceSession(graph, options, providers)
+        if provider not in self._session.get_providers():  # it falls back to the CPU unasked
+            raise no_cuda
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+
+    @classmethod
+    def open(cls, path: Path, device: str = "cpu", threads: int | None = None) -> "Session":
+        return cls(read_bytes(path, _MAX_MODEL_MB), path, device, threads)
+
+    def __call__(self, tiles: NDArray) -> Sequence[NDArray]:
+        return self._session.run(None, {"pixels": tiles})

@@ -1,0 +1,38 @@
+"""Nikon ND2 files."""
+
+from collections.abc import Iterator
+
+import nd2
+import numpy as np
+
+from specks import images
+from specks.errors import blamed_on
+from specks.files import StrPath
+from specks.sources.frame import Frame
+
+
+def _um_per_px(file: nd2.ND2File) -> float | None:
+    """An uncalibrated file claims 1.0."""
+    channels = file.metadata.channels
+    return file.voxel_size().x if channels and channels[0].volume.axesCalibrated[0] else None
+
+
+def read(path: StrPath) -> Iterator[Frame]:
+    """Every channel at every time, depth and stage position is a frame."""
+    with blamed_on(path, "is not a readable ND2 file", Exception), nd2.ND2File(str(path)) as file:
+        width, height = file.sizes["X"], file.sizes["Y"]
+        images.check_size(path, width, height)
+        um_per_px, bits = _um_per_px(file), file.attributes.bitsPerComponentSignificant
+        channels = file.sizes.get("C", 1)
+        for number, place in enumerate(file.loop_indices):
+            # A copy: the library's array is a view of the file, and dies with it.
+            planes = np.array(file.read_frame(number)).reshape(channels, height, width, -1)
+            metadata = file.frame_metadata(number)
+            for channel, plane in enumerate(planes):
+                time_s = None
+                if not isinstance(metadata, dict):
+                    time_s = metadata.channels[channel].time.relativeTimeMs / 1000
+                pixels = images.checked(plane[..., ::-1], path)  # colour is stored as BGR
+                position = place | {"C": channel} if channels > 1 else dict(place)
+                index = number * channels + channel
+                yield Frame(pixels, str(path), index, time_s, um_per_px, bits, position)

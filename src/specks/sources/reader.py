@@ -1,0 +1,138 @@
+"""The one way in for frames: every command reads through this module."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
+from itertools import islice
+from types import ModuleType
+
+from numpy.typing import NDArray
+
+from specks.errors import FileError, SpecksError, extras_explained
+from specks.files import StrPath, walk
+from specks.sources import live, pictures
+from specks.sources.frame import Frame
+from specks.threads import read_ahead
+
+_VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv")
+# Each reader is imported when its first file comes up: some are slow to load, some are extras.
+_READERS = {
+    **dict.fromkeys(pictures.SUFFIXES, "pictures"),
+    **dict.fromkeys((".tif", ".tiff"), "tiff"),
+    **dict.fromkeys(_VIDEO_SUFFIXES, "video"),
+    ".nd2": "nikon",
+}
+_WEBCAM = re.compile(r"webcam:([0-9]+)")
+_STREAM = re.compile(r"(rtsps?://)(?:.*@)?([^?]*).*", re.IGNORECASE)
+
+
+def _kind(path: StrPath) -> str | None:
+    return _READERS.get(os.path.splitext(path)[1].lower())
+
+
+def is_image(path: StrPath) -> bool:
+    return _kind(path) in ("pictures", "tiff")
+
+
+def is_live(source: StrPath) -> bool:
+    return bool(_WEBCAM.fullmatch(str(source)) or _STREAM.fullmatch(str(source)))
+
+
+def is_video(source: StrPath) -> bool:
+    return _kind(source) == "video" or is_live(source)
+
+
+def _reader(path: StrPath) -> ModuleType:
+    if (kind := _kind(path)) is None:
+        if not os.path.exists(path):
+            raise FileError(path, "no such file or folder")
+        raise FileError(path, f"is not a supported kind of file ({', '.join(sorted(_READERS))})")
+    return _module(kind, path)
+
+
+def _module(kind: str, source: StrPath) -> ModuleType:
+    try:
+        with extras_explained():
+            return import_module(f"specks.sources.{kind}")
+    except SpecksError as error:
+        raise FileError(source, str(error)) from None
+
+
+def image_size(path: StrPath) -> tuple[int, int]:
+    """Width and height as displayed, from the header alone."""
+    if _kind(path) == "pictures":
+        return pictures.size(path)
+    if _kind(path) == "tiff":
+        return _reader(path).size(path)
+    raise FileError(path, "is not a PNG, JPEG, BMP, WebP or TIFF image")
+
+
+def is_single_image(path: StrPath) -> bool:
+    try:
+        return bool(image_size(path))
+    except FileError:
+        return False
+
+
+def read_image(path: StrPath) -> Frame:
+    """The frame of a file that holds exactly one."""
+    frames = list(islice(_reader(path).read(path), 2))
+    if len(frames) != 1:
+        raise FileError(path, "holds several frames; go through them with specks.read_frames")
+    return frames[0]
+
+
+def read_preview(path: StrPath, min_side: int) -> NDArray:
+    """An image's pixels, at a reduced size where that is quicker to decode."""
+    if _kind(path) == "pictures":
+        return pictures.read_pixels(path, min_side)
+    return read_image(path).pixels
+
+
+def _read_one(source: StrPath, channel: int | None) -> Iterator[Frame]:
+    if webcam := _WEBCAM.fullmatch(str(source)):
+        yield from live.keep_up(live.read_webcam(int(webcam[1])), str(source))
+    elif stream := _STREAM.fullmatch(str(source)):
+        name = stream[1] + stream[2]  # passwords come before the @ or after the ?
+        yield from live.keep_up(_module("video", name).read_stream(source, name), name)
+    else:
+        found = False
+        for frame in _reader(source).read(source):
+            if channel is None or frame.position.get("C", 0) == channel:
+                found = True
+                yield frame
+        if not found:
+            raise FileError(source, f"has no channel {channel}; channels count from 0")
+
+
+def _read_all(sources: Iterable[StrPath], channel: int | None) -> Iterator[Frame | FileError]:
+    for source in sources:
+        try:
+            if not os.path.isdir(source):
+                yield from _read_one(source, channel)
+            elif files := [path for path in walk(source) if _kind(path)]:
+                yield from _read_all(files, channel)
+            else:
+                raise FileError(source, "holds no images or videos")
+        except FileError as error:
+            yield error
+
+
+def read_frames(
+    *sources: StrPath,
+    channel: int | None = None,
+    on_error: Callable[[FileError], None] | None = None,
+) -> Iterator[Frame]:
+    """Frames of files, folders, `rtsp://` streams and `webcam:N`, decoded ahead of their use.
+
+    A source that fails raises, or is handed to `on_error` while the others go on.
+    """
+    items = _read_all(sources, channel)
+    for item in items if any(map(is_live, sources)) else read_ahead(items):
+        if isinstance(item, Frame):
+            yield item
+        elif on_error:
+            on_error(item)
+        else:
+            raise item

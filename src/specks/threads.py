@@ -1,0 +1,43 @@
+"""Work on other threads, with bounded memory."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def map_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Like `map`, with a few results computed ahead on other threads."""
+    workers = min(usable_cores(), 8)
+    with ThreadPoolExecutor(workers) as pool:
+        pending: deque[Future[R]] = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def read_ahead(items: Iterable[T], depth: int = 2) -> Iterator[T]:
+    """Iterate on another thread, at most `depth` items ahead of the consumer."""
+    iterator = iter(items)
+
+    def take() -> list[T]:
+        return [item for _, item in zip(range(1), iterator, strict=False)]
+
+    with ThreadPoolExecutor(1) as pool:
+        pending = deque(pool.submit(take) for _ in range(depth))
+        while taken := pending.popleft().result():
+            pending.append(pool.submit(take))
+            yield taken[0]

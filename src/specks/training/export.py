@@ -1,0 +1,59 @@
+"""From a PyTorch model to a checked ONNX graph."""
+
+import io
+import warnings
+
+import numpy as np
+import onnx
+import torch
+from numpy.typing import NDArray
+
+from specks.errors import SpecksError
+from specks.runtime import tiles
+from specks.runtime.card import METADATA_KEY, ModelCard
+from specks.runtime.session import Session
+from specks.training.model import Deployed, Model
+
+_OPSET = 17
+_TOLERANCE = 0.01  # in logits and in strides
+
+
+def _tile(model: Model, frame: NDArray, columns: int, rows: int) -> NDArray:
+    """A corner of the frame, its sides counted in the network's multiples."""
+    tiling = model.tiling()
+    x, y = (tiles.Span(0, count * tiling.multiple, 0, 0) for count in (columns, rows))
+    return tiles.cut(frame, x, y, tiling.fill)[None]
+
+
+def export(model: Model, frame: NDArray) -> tuple[bytes, Session]:
+    """The graph, running. It must agree with PyTorch on parts of a prepared `frame`."""
+    deployed, graph = Deployed(model), io.BytesIO()
+    outputs = [f"stride{stride}" for stride in model.network.strides]
+    axes = {name: {0: "tiles", 2: f"{name}_rows", 3: f"{name}_columns"} for name in outputs}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about tracing, which the check below covers
+        torch.onnx.export(
+            deployed,
+            (torch.tensor(_tile(model, frame, 2, 2)),),
+            graph,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=_OPSET,
+            input_names=["pixels"],
+            output_names=outputs,
+            dynamic_axes={"pixels": {0: "tiles", 1: "height", 2: "width"}} | axes,
+        )
+    session = Session(graph.getvalue(), "the exported graph")
+    wide, tall = _tile(model, frame, 7, 4), _tile(model, frame, 3, 5)
+    for pixels in (wide, np.concatenate([tall, tall[:, ::-1]])):
+        for exported, expected in zip(session(pixels), deployed.run(pixels), strict=True):
+            # Not the very largest error: rounding may flip one of SCConv's hard gates.
+            error = np.quantile(np.abs(exported - expected), 0.98) if exported.shape == expected.shape else np.inf
+            if not error < _TOLERANCE:
+                raise SpecksError(f"the exported model differs from the trained one by {error:.3g}")
+    return graph.getvalue(), session
+
+
+def with_card(graph: bytes, card: ModelCard) -> bytes:
+    model = onnx.load_from_string(graph)
+    onnx.helper.set_model_props(model, {METADATA_KEY: card.model_dump_json()})
+    return model.SerializeToString()

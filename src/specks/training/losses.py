@@ -1,0 +1,102 @@
+"""The training loss of each kind of network."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from specks.networks.base import Network
+from specks.networks.speck import SpeckOptions
+from specks.networks.yolo import BINS, BoxLoss
+from specks.training.assignment import Grid, assign_by_centre, assign_task_aligned, grid_for
+from specks.training.batches import Targets
+from specks.training.box_losses import BoxCriterion, Overlap
+from specks.training.plan import Plan
+
+_MISTAKE_LOGIT = -1.0  # a confidence of 0.27
+
+
+class Outcome(NamedTuple):
+    loss: Tensor
+    mistakes: tuple[Tensor, Tensor]  # image and point of each picture's surest false alarm
+
+
+class Loss(nn.Module):
+    def __init__(self, network: Network, image_wh: tuple[int, int]) -> None:
+        super().__init__()
+        self.classes, self.strides, self.image_wh = network.classes, network.strides, image_wh
+        self.distances = network.distances
+
+    def forward(self, maps: list[Tensor], targets: Targets) -> Outcome:
+        cells = torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in maps], 1).float()
+        logits, box_values = cells[..., : self.classes], cells[..., self.classes :]
+        grid = grid_for(self.image_wh, self.strides, cells.device)
+        with torch.no_grad():
+            inside = grid.inside(targets.xyxy).float()
+            nothing = cells.new_zeros(cells.shape[:2])
+            ignored = nothing.index_add(0, targets.image, inside * targets.ignored[:, None]) > 0
+            in_a_box = nothing.index_add(0, targets.image, inside) > 0
+            surest, cell = logits.amax(2).masked_fill(in_a_box, -torch.inf).max(1)
+            mistaken = (surest > _MISTAKE_LOGIT).nonzero()[:, 0]
+        loss = self.total(grid, logits, box_values, targets, (~ignored).float())
+        return Outcome(loss, (mistaken, grid.centres[cell[mistaken]]))
+
+    def total(self, grid: Grid, logits: Tensor, box_values: Tensor, targets: Targets, counts: Tensor) -> Tensor:
+        """`logits` and `box_values` are (B, A, ...). `counts` is (B, A): 0 where a cell is ignored."""
+        raise NotImplementedError
+
+
+class SpeckLoss(Loss):
+    """Quality focal loss (Li et al., 2020), and GIoU with an L1 term for boxes that miss."""
+
+    def total(self, grid: Grid, logits: Tensor, box_values: Tensor, targets: Targets, counts: Tensor) -> Tensor:
+        box, cell = assign_by_centre(grid, targets)
+        image, true, distances = targets.image[box], targets.xyxy[box], box_values[targets.image[box], cell]
+        overlap = Overlap(grid.boxes(cell, distances), true)
+        wanted = torch.zeros_like(logits)
+        wanted[image, cell, targets.class_id[box]] = 0.3 + 0.7 * overlap.iou.detach()
+        # Every object weighs about the same, however many cells it has.
+        weight = torch.bincount(box)[box].float() ** -0.5
+        counts[image, cell] = weight / weight.mean()
+        focal = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
+        focal = focal * (logits.sigmoid() - wanted).square() * counts[..., None]
+        errors = (distances - grid.distances(cell, true)).abs().mean(1)
+        located = ((overlap.giou_loss() + 0.25 * errors) * counts[image, cell]).sum()
+        return (focal.sum() + located) / max(len(box), len(logits))
+
+
+class YoloLoss(Loss):
+    """Cross-entropy on task-aligned targets, a box loss, and the distribution focal loss."""
+
+    def __init__(self, network: Network, image_wh: tuple[int, int], box_loss: BoxLoss) -> None:
+        super().__init__(network, image_wh)
+        self.criterion = BoxCriterion(box_loss, image_wh)
+
+    def total(self, grid: Grid, logits: Tensor, box_values: Tensor, targets: Targets, counts: Tensor) -> Tensor:
+        with torch.no_grad():
+            everywhere = self.distances(box_values.flatten(0, 1)).view(*logits.shape[:2], 4)
+            box, cell, quality = assign_task_aligned(grid, targets, logits, everywhere)
+        image, true = targets.image[box], targets.xyxy[box]
+        wanted = torch.zeros_like(logits)
+        wanted[image, cell, targets.class_id[box]] = quality
+        counts[image, cell] = 1
+        classified = functional.binary_cross_entropy_with_logits(logits, wanted, counts[..., None], reduction="sum")
+        bins = box_values[image, cell]
+        located = self.criterion(grid.boxes(cell, self.distances(bins)), true)
+        spread = distribution_focal_loss(bins.view(-1, 4, BINS), grid.distances(cell, true))
+        total = 0.5 * classified + ((7.5 * located + 1.5 * spread) * quality).sum()
+        return total / quality.sum().clamp(min=1)
+
+
+def distribution_focal_loss(bins: Tensor, distances: Tensor) -> Tensor:
+    """Cross-entropy of (n, 4, BINS) logits against the two bins around each (n, 4) distance."""
+    places = torch.arange(BINS, device=bins.device)
+    wanted = (1 - (distances.clamp(0, BINS - 1)[..., None] - places).abs()).clamp(min=0)
+    return -(wanted * bins.log_softmax(2)).sum(2).mean(1)
+
+
+def loss_for(plan: Plan, network: Network) -> Loss:
+    if isinstance(plan.options, SpeckOptions):
+        return SpeckLoss(network, plan.input_wh)
+    return YoloLoss(network, plan.input_wh, plan.options.box_loss)

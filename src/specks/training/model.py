@@ -1,0 +1,81 @@
+"""A network with the steps around it that go into the model file."""
+
+from collections.abc import Sequence
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from specks.networks.catalogue import build
+from specks.runtime.card import ModelCard, Tiling
+from specks.runtime.tiles import round_up
+from specks.training.plan import Plan
+from specks.training.recipes import CropRecipe
+
+_TILE_SIDE = 2048
+
+
+class Model(nn.Module):
+    def __init__(self, plan: Plan, *, fresh: bool = False) -> None:
+        """Only a `fresh` model fetches ImageNet weights: any other is about to get its own."""
+        super().__init__()
+        self.plan = plan
+        options = plan.options if fresh else plan.options.model_copy(update={"imagenet": False})
+        self.network = build(options, classes=len(plan.class_names), channels=plan.preparation.channels)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, pixels: Tensor, white: int = 1) -> list[Tensor]:
+        """(B, H, W, C) pixels to the network's raw maps."""
+        gamma, levels = self.plan.preparation.gamma, self.plan.levels
+        x = pixels.permute(0, 3, 1, 2).float()
+        if gamma != 1:
+            x, white = (x / white).clamp(min=0) ** gamma, 1
+        mean = x.new_tensor(levels.mean).view(-1, 1, 1) ** gamma
+        return self.network((x - mean * white) * (1 / (white * levels.spread)))
+
+    def tiling(self) -> Tiling:
+        network, plan = self.network, self.plan
+        tile_wh, exact = (_TILE_SIDE, _TILE_SIDE), False
+        if network.reach is not None:
+            margin = round_up(network.reach, network.multiple)
+            tile_wh = (max(_TILE_SIDE, 4 * margin),) * 2
+        elif isinstance(plan.recipe, CropRecipe):
+            # Each tile must look as a training crop did, and hold its core's objects whole.
+            most = min(plan.input_wh) // 3 // network.multiple * network.multiple
+            margin = min(round_up(plan.large_px / 2, network.multiple), most)
+            tile_wh, exact = plan.input_wh, True
+        else:  # it trained on whole frames, scaled as these will be
+            margin, tile_wh = 0, (round_up(plan.recipe.size + 1, network.multiple),) * 2
+        return Tiling(strides=network.strides, multiple=network.multiple, fill=plan.fill, tile_wh=tile_wh, margin=margin, exact=exact)
+
+    def card(self, thresholds: tuple[float, ...], **history: tuple[str, ...]) -> ModelCard:
+        plan = self.plan
+        return ModelCard(
+            architecture=plan.architecture,
+            class_names=plan.class_names,
+            thresholds=thresholds,
+            nms_iou=plan.recipe.nms_iou,
+            preparation=plan.preparation,
+            tiling=self.tiling(),
+            appearance=plan.appearance,
+            **history,  # type: ignore[arg-type]
+        )
+
+
+class Deployed(nn.Module):
+    """What the model file computes: integer pixels in; class logits and box distances out."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.model = model
+        self.eval()
+
+    def forward(self, pixels: Tensor) -> list[Tensor]:
+        network = self.model.network
+        return [network.readout(level) for level in self.model(pixels, self.model.plan.preparation.white)]
+
+    @torch.inference_mode()
+    def run(self, tiles: NDArray) -> Sequence[NDArray]:
+        """The same as the exported graph, for a Detector."""
+        device = next(self.parameters()).device
+        return [level.contiguous().cpu().numpy() for level in self(torch.tensor(tiles, device=device))]

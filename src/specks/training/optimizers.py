@@ -1,0 +1,111 @@
+"""Optimisers, and the schedule that drives them."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from specks.networks.base import Network
+from specks.training.recipes import FrameRecipe, Recipe
+
+_NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
+_WARMUP_STEPS = 40
+_MOST_WARMUP = 0.2  # of the budget
+
+
+def orthogonalised(matrices: list[Tensor]) -> list[Tensor]:
+    """Each wide matrix with its singular values brought near 1. All have as many rows.
+
+    The Newton-Schulz iteration runs on the small Gram matrices, together and in float32.
+    """
+    a, b, c = _NEWTON_SCHULZ
+    gram = torch.stack([matrix @ matrix.T for matrix in matrices])
+    size = gram.flatten(1).norm(dim=1)[:, None, None] + 1e-20
+    identity = torch.eye(gram.shape[1], device=gram.device)
+    # The ridge keeps rounding from making an eigenvalue negative, which would blow up.
+    gram, product = gram / size + 1e-6 * identity, identity / size.sqrt()
+    for remaining in reversed(range(4)):
+        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c).add_(identity, alpha=a)
+        product = factor @ product
+        if remaining:
+            gram = factor @ gram @ factor
+    return [left @ matrix for left, matrix in zip(product, matrices, strict=True)]
+
+
+def _as_matrix(weights: Tensor) -> Tensor:
+    """A view, for channels-last convolution weights."""
+    return weights.permute(0, 2, 3, 1).view(len(weights), -1)
+
+
+class Muon(torch.optim.Optimizer):
+    """Momentum, orthogonalised (Jordan et al., 2024), for convolution weights.
+
+    PyTorch's own takes only matrices, and works in bfloat16, which most CPUs have to emulate.
+    """
+
+    def __init__(self, weights: list[nn.Parameter], *, lr: float, momentum: float, weight_decay: float) -> None:
+        super().__init__(weights, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        group = self.param_groups[0]
+        by_rows = defaultdict(list)
+        for weights in group["params"]:
+            gradient = weights.grad.permute(0, 2, 3, 1).reshape(len(weights), -1)
+            if not self.state[weights]:
+                self.state[weights]["mean"] = torch.zeros_like(gradient)
+            mean = self.state[weights]["mean"].lerp_(gradient, 1 - group["momentum"])
+            matrix, ahead = _as_matrix(weights), gradient.lerp(mean, group["momentum"])
+            if len(matrix) > matrix.shape[1]:
+                matrix, ahead = matrix.T, ahead.T
+            by_rows[len(matrix)].append((matrix, ahead))
+        for pairs in by_rows.values():
+            matrices, directions = zip(*pairs, strict=True)
+            for matrix, update in zip(matrices, orthogonalised(list(directions)), strict=True):
+                matrix.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=group["lr"])
+
+
+def optimizers_for(recipe: Recipe, network: Network) -> list[torch.optim.Optimizer]:
+    rate, momentum, decay = recipe.learning_rate, recipe.momentum, recipe.weight_decay
+    named = list(network.named_parameters())
+    if recipe.optimizer == "muon":
+        # Hidden, dense convolutions: those that a BatchNorm follows are free in their scale.
+        hidden = [
+            layer.weight
+            for layer in network.modules()
+            if isinstance(layer, nn.Conv2d) and layer.bias is None and layer.groups == 1
+        ]
+        others = [weights for _, weights in named if not any(weights is own for own in hidden)]
+        return [
+            Muon(hidden, lr=2 * rate, momentum=momentum, weight_decay=decay),  # type: ignore[arg-type]
+            torch.optim.AdamW(others, rate / 2, (momentum, 0.99), weight_decay=0, fused=True),
+        ]
+    groups: list[dict[str, Any]] = [
+        {"params": [w for _, w in named if w.ndim > 1], "weight_decay": decay},
+        {"params": [w for name, w in named if w.ndim <= 1 and not name.endswith("bias")]},
+        {"params": [w for name, w in named if name.endswith("bias")], "is_bias": True},
+    ]
+    if recipe.optimizer == "sgd":
+        return [torch.optim.SGD(groups, rate, momentum, nesterov=momentum > 0, fused=True)]
+    return [torch.optim.AdamW(groups, rate, (momentum, 0.999), weight_decay=0, fused=True)]
+
+
+def set_schedule(
+    optimizers: list[torch.optim.Optimizer], recipe: Recipe, *, step: int, steps_per_epoch: int, progress: float
+) -> None:
+    """The rate falls with the share of the budget that is spent, after a warm-up."""
+    left = 1 - progress if recipe.schedule == "linear" else (1 + math.cos(math.pi * progress)) / 2
+    share = recipe.final_share + (1 - recipe.final_share) * left
+    warmup, first_momentum, first_bias_rate = float(_WARMUP_STEPS), recipe.momentum, 0.0
+    if isinstance(recipe, FrameRecipe):
+        warmup = max(recipe.warmup_epochs * steps_per_epoch, 1)
+        first_momentum, first_bias_rate = recipe.warmup_momentum, recipe.warmup_bias_rate
+    warm = min(max((step + 1) / warmup, progress / _MOST_WARMUP), 1)
+    for optimizer in optimizers:
+        for group in optimizer.param_groups:
+            first_rate = first_bias_rate if group.get("is_bias") else 0
+            group["lr"] = first_rate + (optimizer.defaults["lr"] * share - first_rate) * warm
+            if "momentum" in group:
+                group["momentum"] = first_momentum + (recipe.momentum - first_momentum) * warm

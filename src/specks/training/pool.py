@@ -1,0 +1,58 @@
+"""The training frames that are in memory."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from specks.datasets.dataset import Sample
+from specks.files import fingerprint
+from specks.runtime.card import Preparation
+from specks.runtime.prepare import prepare
+from specks.sources.reader import read_image
+from specks.threads import map_ahead
+
+MAX_BYTES = 1_000_000_000
+MAX_FRAMES = 4000
+
+
+def load_prepared(sample: Sample, how: Preparation) -> tuple[NDArray, str]:
+    """A sample's prepared pixels and its file's fingerprint."""
+    frame = read_image(sample.image)
+    # Deep frames set the model's range, so in training they are taken as they are.
+    bits = how.white.bit_length() if how.white > 255 else None
+    return prepare(frame, how, bits=bits), fingerprint(sample.image)
+
+
+def frames_that_fit(samples: list[Sample], how: Preparation, budget_bytes: float) -> int:
+    pixels = np.mean([s.width * s.height * how.scale_for(s.width, s.height) ** 2 for s in samples])
+    return max(int(budget_bytes / (pixels * how.channels * (1 if how.white == 255 else 2))), 1)
+
+
+class FramePool:
+    """All the frames if they fit; otherwise a window that moves through them in a seeded order.
+
+    What it holds depends only on how many frames have been replaced, so a run resumes exactly.
+    """
+
+    def __init__(self, samples: list[Sample], how: Preparation, seed: int) -> None:
+        self.samples, self.how = samples, how
+        self.capacity = min(len(samples), MAX_FRAMES, frames_that_fit(samples, how, MAX_BYTES))
+        self._order = np.random.default_rng(seed).permutation(len(samples))
+        self._replaced: int | None = None
+        self.rows = np.empty(0, int)
+        self.frames: dict[int, NDArray] = {}
+        self.fingerprints: set[str] = set()  # of every frame loaded so far
+
+    def advance(self, replaced: int) -> None:
+        replaced = replaced if self.capacity < len(self.samples) else 0
+        if replaced == self._replaced:
+            return
+        self._replaced = replaced
+        self.rows = self._order.take(np.arange(replaced, replaced + self.capacity), mode="wrap")
+        wanted = set(self.rows.tolist())
+        for row in self.frames.keys() - wanted:
+            del self.frames[row]
+        missing = sorted(wanted - self.frames.keys())
+        loaded = map_ahead(lambda row: load_prepared(self.samples[row], self.how), missing)
+        for row, (pixels, identity) in zip(missing, loaded, strict=True):
+            self.frames[row] = pixels
+            self.fingerprints.add(identity)
