@@ -15,7 +15,9 @@ from specks.files import StrPath
 
 
 def _same_labels(first: Sample, second: Sample) -> bool:
-    rows = (sorted(np.c_[sample.class_id, sample.xyxy.round()].tolist()) for sample in (first, second))
+    rows = (
+        sorted(np.c_[sample.class_id, sample.xyxy.round()].tolist()) for sample in (first, second)
+    )
     return next(rows) == next(rows)
 
 
@@ -50,9 +52,13 @@ def check_dataset(data: StrPath) -> Dataset:
     similarity = compare_images(samples)
     problems = [*dataset.problems, *similarity.unreadable]
     problems += [_relation(samples[a], samples[b], "duplicate") for a, b in similarity.identical]
-    problems += _near_duplicates(samples, similarity.alike, groups(len(samples), similarity.identical))
+    problems += _near_duplicates(
+        samples, similarity.alike, groups(len(samples), similarity.identical)
+    )
     classes = len(dataset.class_names)
-    untrained = class_counts(samples, classes) * (class_counts(dataset.split("train", None), classes) == 0)
+    untrained = class_counts(samples, classes) * (
+        class_counts(dataset.split("train", None), classes) == 0
+    )
     problems += [
         Problem.warning(dataset.path, f"class {dataset.class_names[index]!r} has no box in train")
         for index in np.flatnonzero(untrained)

@@ -74,9 +74,13 @@ def _read_file(file: str, folder: Folder, labels: Labels) -> None:
     for number, annotation in enumerate(content["annotations"]):
         image_id, category_id = annotation["image_id"], annotation["category_id"]
         if image_id not in entries:
-            labels.problems.append(Problem(file, f"annotations.{number}: unknown image {image_id!r}"))
+            labels.problems.append(
+                Problem(file, f"annotations.{number}: unknown image {image_id!r}")
+            )
         elif category_id not in class_ids:
-            labels.problems.append(Problem(file, f"annotations.{number}: unknown class {category_id}"))
+            labels.problems.append(
+                Problem(file, f"annotations.{number}: unknown class {category_id}")
+            )
         else:
             x, y, width, height = annotation["bbox"]
             crowd = bool(annotation.get("iscrowd"))

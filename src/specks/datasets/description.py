@@ -59,7 +59,9 @@ def read_description(file: Path) -> Description:
         content = yaml.load(read_text(file, MAX_LABEL_FILE_MB), yaml.BaseLoader)
     if not isinstance(content, dict):
         raise FileError(file, "must hold keys such as `train` and `names`")
-    content = {key.lower(): value for key, value in content.items() if value not in ("", "null", "~")}
+    content = {
+        key.lower(): value for key, value in content.items() if value not in ("", "null", "~")
+    }
     splits = {}
     for key, value in content.items():
         if split := split_named(key):
@@ -67,7 +69,9 @@ def read_description(file: Path) -> Description:
             if not all(isinstance(place, str) for place in splits[split]):
                 raise FileError(file, f"`{key}` must be a path or a list of paths")
     names = _class_names(file, content.get("names", []))
-    return Description(str(file), names, splits, str(content.get("path", "")), "kpt_shape" in content)
+    return Description(
+        str(file), names, splits, str(content.get("path", "")), "kpt_shape" in content
+    )
 
 
 def _locate(written: str, *bases: str) -> str | None:

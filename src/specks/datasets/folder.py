@@ -57,7 +57,9 @@ def _grouped(paths: Iterable[str], key: Callable[[str], str]) -> dict[str, list[
 class Folder:
     def __init__(self, root: str, files: Iterable[str]) -> None:
         self.root = root
-        self._by_suffix = _grouped(dict.fromkeys(files), lambda path: path.rpartition(".")[2].lower())
+        self._by_suffix = _grouped(
+            dict.fromkeys(files), lambda path: path.rpartition(".")[2].lower()
+        )
         self._parts = cache(self._relative_parts)
         self.images = [
             path

@@ -38,7 +38,9 @@ def _mirror(directory: str) -> str | None:
 
 def _outermost(directories: Iterable[str | None]) -> list[str]:
     kept: list[str] = []
-    for directory in sorted({path + os.sep for path in directories if path and os.path.isdir(path)}):
+    for directory in sorted(
+        {path + os.sep for path in directories if path and os.path.isdir(path)}
+    ):
         if not kept or not directory.startswith(kept[-1]):
             kept.append(directory)
     return kept
@@ -60,7 +62,9 @@ def _description_for(path: Path) -> Description | None:
 def _gather(path: Path, described: dict[str, list[str]]) -> Folder:
     if path.is_file() and path.suffix.lower() == ".json":
         root = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
-        others = (file for file in walk(root) if not file.lower().endswith((".json", ".xml", ".txt")))
+        others = (
+            file for file in walk(root) if not file.lower().endswith((".json", ".xml", ".txt"))
+        )
         return Folder(str(root), [str(path), *others])
     root = path.parent if path.is_file() else path
     directories = {os.path.dirname(image) for image in chain(*described.values())} or {str(root)}
@@ -71,11 +75,15 @@ def _gather(path: Path, described: dict[str, list[str]]) -> Folder:
 def _read_labels(folder: Folder, description: Description | None) -> tuple[Format, Labels]:
     """The format that labels the most images. Another may only repeat some of those."""
     readings = {name: module.read(folder, description) for name, module in FORMATS.items()}
-    chosen = max(readings, key=lambda name: (len(readings[name].by_image), len(readings[name].problems)))
+    chosen = max(
+        readings, key=lambda name: (len(readings[name].by_image), len(readings[name].problems))
+    )
     labels = readings[chosen]
     for name, other in readings.items():
         if other.by_image and name != chosen:
-            extra = [entry for image, entry in other.by_image.items() if image not in labels.by_image]
+            extra = [
+                entry for image, entry in other.by_image.items() if image not in labels.by_image
+            ]
             file = (extra or list(other.by_image.values()))[0].file
             message = f"is a {name} label in a set of {chosen} labels"
             labels.problems.append(
@@ -111,7 +119,9 @@ def _assign(path: Path, members: dict[str, list[str]], problems: list[Problem]) 
     assigned: dict[str, str] = {}
     for split in SPLITS:
         images = members.get(split, [])
-        leaked = [image for image in images if assigned.setdefault(image, split) == "train" != split]
+        leaked = [
+            image for image in images if assigned.setdefault(image, split) == "train" != split
+        ]
         if leaked:
             message = f"leak: {len(leaked)} {split} images, such as {leaked[0]}, are in train too"
             problems.append(Problem.warning(path, f"{message}; they count as train only"))
@@ -149,7 +159,10 @@ def load_dataset(data: StrPath, *, tidy: bool = True) -> Dataset:
 
     if not labels.by_image:
         found = f"{len(folder.images)} images but no YOLO, Pascal VOC or COCO labels for them"
-        problems += [*labels.problems, Problem(str(path), f"holds {found if folder.images else 'no images'}")]
+        problems += [
+            *labels.problems,
+            Problem(str(path), f"holds {found if folder.images else 'no images'}"),
+        ]
         return Dataset(path, label_format, labels.class_names, [], problems)
     # The images/ and labels/ layout leaves out the files of empty images, unless it shows otherwise.
     missing_means_empty = label_format == "yolo" and all(
@@ -166,8 +179,12 @@ def load_dataset(data: StrPath, *, tidy: bool = True) -> Dataset:
         if entry := labels.by_image.get(image) or _unlabelled(image, missing_means_empty, labels):
             entry.split = assigned.get(image) or entry.split or folder.split_of(image)
             try:
-                samples.append(to_sample(image, folder.name_of(image), entry, labels.problems, tidy=tidy))
+                samples.append(
+                    to_sample(image, folder.name_of(image), entry, labels.problems, tidy=tidy)
+                )
             except FileError as error:
                 labels.problems.append(Problem.of(error))
     problems += labels.problems
-    return Dataset(path, label_format, labels.class_names, samples, problems, labels.coco_categories)
+    return Dataset(
+        path, label_format, labels.class_names, samples, problems, labels.coco_categories
+    )

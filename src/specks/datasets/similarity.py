@@ -76,7 +76,9 @@ def _candidates(thumbnails: NDArray) -> NDArray:
     keys = bits @ (1 << np.arange(_KEY_BITS))
     orders = [np.arange(len(thumbnails)), *keys.argsort(0, kind="stable").T]
     steps = range(1, _NEIGHBOURS + 1)
-    pairs = np.concatenate([np.c_[order[:-step], order[step:]] for order in orders for step in steps])
+    pairs = np.concatenate(
+        [np.c_[order[:-step], order[step:]] for order in orders for step in steps]
+    )
     codes = np.unique(pairs.min(1) * len(thumbnails) + pairs.max(1))
     return np.c_[codes // len(thumbnails), codes % len(thumbnails)]
 
@@ -86,7 +88,9 @@ def _alike(thumbnails: NDArray, cells: NDArray) -> NDArray:
     candidates, alike = _candidates(thumbnails), []
     for pairs in np.array_split(candidates, len(candidates) // _CHUNK + 1):
         first, second = cells[pairs[:, 0]], cells[pairs[:, 1]]
-        shared, either = (np.bitwise_count(bits).sum(1) for bits in (first & second, first | second))
+        shared, either = (
+            np.bitwise_count(bits).sum(1) for bits in (first & second, first | second)
+        )
         pairs = pairs[shared >= _MIN_LABEL_OVERLAP * either]
         first, second = _unit(thumbnails[pairs[:, 0]]), _unit(thumbnails[pairs[:, 1]])
         alike.append(pairs[np.einsum("ij,ij->i", first, second) >= _MIN_CORRELATION])
@@ -129,7 +133,9 @@ def compare_images(samples: list[Sample]) -> Similarity:
 
 def identical_files(samples: list[Sample], others: list[Sample]) -> set[Sample]:
     """The samples whose file is a copy of one of the others'. Only equal sizes are read."""
-    sizes = {sample: sample.image.stat().st_size for sample in (*samples, *others)} if others else {}
+    sizes = (
+        {sample: sample.image.stat().st_size for sample in (*samples, *others)} if others else {}
+    )
     shared = {sizes[other] for other in others} & {sizes.get(sample) for sample in samples}
     suspects = [sample for sample, size in sizes.items() if size in shared]
     prints = dict(zip(suspects, map_ahead(lambda s: fingerprint(s.image), suspects), strict=True))

@@ -51,7 +51,9 @@ def _deal(amounts: NDArray, shares: NDArray, rng: np.random.Generator) -> NDArra
     return sides
 
 
-def _assign(samples: list[Sample], shares: NDArray, seed: int, alike: NDArray, same: NDArray) -> NDArray:
+def _assign(
+    samples: list[Sample], shares: NDArray, seed: int, alike: NDArray, same: NDArray
+) -> NDArray:
     classes = max(int(sample.class_id.max(initial=0)) for sample in samples) + 1
     counts = np.array([[1, *class_counts([sample], classes)] for sample in samples], float)
     counts = counts[:, counts.any(0)] / counts.sum(0)[counts.any(0)]

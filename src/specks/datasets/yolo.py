@@ -34,11 +34,15 @@ def _box(values: list[float], line: int, has_keypoints: bool) -> Box:
         class_id, xs, ys = values[0], values[1::2], values[2::2]
         corners = min(xs), min(ys), max(xs), max(ys)
     else:
-        raise ValueError(f"has {len(values)} values; expected `class x y width height`, or a polygon")
+        raise ValueError(
+            f"has {len(values)} values; expected `class x y width height`, or a polygon"
+        )
     if not (class_id.is_integer() and 0 <= class_id < MAX_CLASSES):
         raise ValueError(f"unknown class {class_id:g}; expected 0 to {MAX_CLASSES - 1}")
     if (largest := max(values[1:])) > _LARGEST_SHARE:
-        raise ValueError(f"{largest:g} is out of bounds; coordinates are shares of the image, 0 to 1")
+        raise ValueError(
+            f"{largest:g} is out of bounds; coordinates are shares of the image, 0 to 1"
+        )
     return Box(int(class_id), *corners, line)
 
 
@@ -72,14 +76,18 @@ def _is_label_file(file: str) -> bool:
         return False
 
 
-def _merged_names(lists: dict[str, list[str]], used: set[int], problems: list[Problem]) -> list[str]:
+def _merged_names(
+    lists: dict[str, list[str]], used: set[int], problems: list[Problem]
+) -> list[str]:
     """The lists must agree on each class that the labels use."""
     longest = max(lists, key=lambda file: len(lists[file]))
     for file, names in lists.items():
         for index in sorted(used):
             if index < len(names) and names[index].casefold() != lists[longest][index].casefold():
                 other = f"{longest} calls it {lists[longest][index]!r}"
-                problems.append(Problem(file, f"calls class {index} {names[index]!r}; {other}", index + 1))
+                problems.append(
+                    Problem(file, f"calls class {index} {names[index]!r}; {other}", index + 1)
+                )
                 break
     return lists[longest]
 
@@ -130,9 +138,13 @@ def write(out: Path, class_names: tuple[str, ...], samples: list[Sample]) -> Non
     folders = set()
     for sample in samples:
         size = sample.width, sample.height
-        rows = zip(sample.class_id, centres(sample.xyxy) / size, sides(sample.xyxy) / size, strict=True)
+        rows = zip(
+            sample.class_id, centres(sample.xyxy) / size, sides(sample.xyxy) / size, strict=True
+        )
         file = Path(out, "labels", sample.split or "", sample.name).with_suffix(".txt")
-        write_lines(file, ("{} {:.8f} {:.8f} {:.8f} {:.8f}".format(c, *xy, *wh) for c, xy, wh in rows))
+        write_lines(
+            file, ("{} {:.8f} {:.8f} {:.8f} {:.8f}".format(c, *xy, *wh) for c, xy, wh in rows)
+        )
         folders.add(file.parent)
     for folder in folders:  # where LabelImg looks for it
         write_lines(folder / "classes.txt", class_names)

@@ -25,9 +25,15 @@ from specks.threads import map_ahead
 def choose_split(dataset: Dataset, wanted: str | None) -> tuple[str, list[Sample]]:
     """The named split; or test, else val, else everything."""
     sizes = dataset.split_sizes()
-    name = (split_named(wanted) or wanted) if wanted else next((s for s in ("test", "val") if s in sizes), "all")
+    name = (
+        (split_named(wanted) or wanted)
+        if wanted
+        else next((s for s in ("test", "val") if s in sizes), "all")
+    )
     if name != "all" and name not in sizes:
-        raise FileError(dataset.path, f"has no {name} split; choose from {', '.join([*sizes, 'all'])}")
+        raise FileError(
+            dataset.path, f"has no {name} split; choose from {', '.join([*sizes, 'all'])}"
+        )
     return name, dataset.samples if name == "all" else dataset.split(name)
 
 
@@ -44,9 +50,13 @@ def _in_model_classes(
     used = [names[index] for index in np.flatnonzero(class_counts(samples, len(names)))]
     unknown = [name for name in used if name.casefold() not in new_id]
     if used and unknown == used:
-        raise FileError(dataset.path, f"has the classes {', '.join(used)}; the model has {', '.join(known)}")
+        raise FileError(
+            dataset.path, f"has the classes {', '.join(used)}; the model has {', '.join(known)}"
+        )
     if unknown:
-        log.warning("the model has no class %s, so all of those count as missed", ", ".join(unknown))
+        log.warning(
+            "the model has no class %s, so all of those count as missed", ", ".join(unknown)
+        )
     new_id |= {name.casefold(): index for index, name in enumerate(unknown, len(known))}
     table = np.array([new_id.get(name.casefold(), -1) for name in names], int)
     return (*known, *unknown), [replace(s, class_id=table[s.class_id]) for s in samples]

@@ -14,7 +14,9 @@ MIN_IOU = 0.5
 UNMATCHED = -1
 
 
-def greedy(found_xyxy: NDArray, true_xyxy: NDArray, found_class: NDArray, true_class: NDArray) -> NDArray:
+def greedy(
+    found_xyxy: NDArray, true_xyxy: NDArray, found_class: NDArray, true_class: NDArray
+) -> NDArray:
     """For each finding, most confident first, the row of its label, or UNMATCHED."""
     count = len(found_xyxy)
     found, true, overlap = boxes.overlapping_pairs(np.concatenate([found_xyxy, true_xyxy]), MIN_IOU)
@@ -51,8 +53,12 @@ class Matches:
             label = greedy(found.xyxy, xyxy, found.class_id, class_id)
             counts = np.ones(len(found), bool)
             for row in sample.crowd:
-                inside = boxes.intersection(found.xyxy, sample.xyxy[row]) >= MIN_IOU * boxes.area(found.xyxy)
-                counts &= ~(inside & (found.class_id == sample.class_id[row]) & (label == UNMATCHED))
+                inside = boxes.intersection(found.xyxy, sample.xyxy[row]) >= MIN_IOU * boxes.area(
+                    found.xyxy
+                )
+                counts &= ~(
+                    inside & (found.class_id == sample.class_id[row]) & (label == UNMATCHED)
+                )
             found, label = found[counts], label[counts]
             label[label != UNMATCHED] += labels_before
             labels_before += len(xyxy)
@@ -97,7 +103,9 @@ class Matches:
         return matrix
 
 
-def rates(hits: NDArray, found: NDArray, objects: NDArray | int) -> tuple[NDArray, NDArray, NDArray]:
+def rates(
+    hits: NDArray, found: NDArray, objects: NDArray | int
+) -> tuple[NDArray, NDArray, NDArray]:
     """Precision, recall and F1. Each is 0 where there is nothing to divide by."""
     precision, recall = hits / np.maximum(found, 1), hits / np.maximum(objects, 1)
     return precision, recall, 2 * hits / np.maximum(found + objects, 1)

@@ -25,7 +25,12 @@ class AveragePrecision:
     def of(cls, samples: list[Sample], findings: list[Detections]) -> Self:
         truth = hotcoco.COCO(coco.to_json(findings[0].class_names, samples))
         rows = [
-            np.c_[np.full(len(found), image_id), to_xywh(found.xyxy.astype(float)), found.confidence, found.class_id + 1]
+            np.c_[
+                np.full(len(found), image_id),
+                to_xywh(found.xyxy.astype(float)),
+                found.confidence,
+                found.class_id + 1,
+            ]
             for image_id, found in enumerate(findings, 1)
         ]
         scoring = hotcoco.COCOeval(truth, truth.load_res(np.concatenate(rows)), "bbox")
@@ -34,7 +39,9 @@ class AveragePrecision:
         scoring.accumulate()
         return cls(np.asarray(scoring.eval["precision"])[..., -1])  # type: ignore[index]
 
-    def means(self, class_id: int | None = None, size: str | None = None) -> dict[str, float | None]:
+    def means(
+        self, class_id: int | None = None, size: str | None = None
+    ) -> dict[str, float | None]:
         """mAP50 and mAP50-95, or None where there are no objects."""
         chosen = self.precision[..., 0 if size is None else list(SIZES).index(size) + 1]
         chosen = chosen if class_id is None else chosen[..., [class_id]]

@@ -49,6 +49,8 @@ def read_results(file: Path, dataset: Dataset, samples: list[Sample]) -> list[De
             raise FileError(file, f"category_id {category_id} is none of {sorted(class_ids)}")
         if result["score"] >= MIN_CONFIDENCE:
             x, y, width, height = result["bbox"]
-            tables[rows[0]].append((x, y, x + width, y + height, result["score"], class_ids[category_id]))
+            tables[rows[0]].append(
+                (x, y, x + width, y + height, result["score"], class_ids[category_id])
+            )
     ranked = (np.array(sorted(table, key=lambda row: -row[4])).reshape(-1, 6) for table in tables)
     return [Detections(t[:, :4], t[:, 4], t[:, 5].astype(int), dataset.class_names) for t in ranked]

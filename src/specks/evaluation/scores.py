@@ -39,14 +39,20 @@ class Evaluation:
     @cached_property
     def reported(self) -> NDArray:
         """Which of the matched findings pass their class's threshold."""
-        return self.matches.confidence >= np.array(self.thresholds, np.float32)[self.matches.class_id]
+        return (
+            self.matches.confidence >= np.array(self.thresholds, np.float32)[self.matches.class_id]
+        )
 
     @cached_property
     def confusion(self) -> NDArray:
         return self.matches.confusion(self.reported, len(self.class_names))
 
     def _figures(
-        self, objects: NDArray, alarms: NDArray, class_id: int | None = None, size: str | None = None
+        self,
+        objects: NDArray,
+        alarms: NDArray,
+        class_id: int | None = None,
+        size: str | None = None,
     ) -> dict[str, Any]:
         """Over the labels and the false alarms that two masks choose."""
         matches = self.matches
@@ -81,7 +87,9 @@ class Evaluation:
     def by_size(self) -> dict[str, dict[str, Any]]:
         true, found = area(self.matches.true_xyxy), area(self.matches.xyxy)
         return {
-            size: self._figures((low <= true) & (true < high), (low <= found) & (found < high), size=size)
+            size: self._figures(
+                (low <= true) & (true < high), (low <= found) & (found < high), size=size
+            )
             for size, (low, high) in SIZES.items()
         }
 
@@ -92,7 +100,9 @@ class Evaluation:
         if not rows or not self.trained_on:
             return None
         samples, findings = [self.samples[r] for r in rows], [self.findings[r] for r in rows]
-        return replace(self, samples=samples, findings=findings, trained_on=frozenset(), tuned_on=frozenset())
+        return replace(
+            self, samples=samples, findings=findings, trained_on=frozenset(), tuned_on=frozenset()
+        )
 
     @property
     def provenance(self) -> str:

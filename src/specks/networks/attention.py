@@ -135,11 +135,15 @@ class ACmix(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         height, width = x.shape[2:]
         projected = self.project(x)
-        query, key, value = (p.reshape(-1, self.depth, height, width) for p in projected.chunk(3, 1))
+        query, key, value = (
+            p.reshape(-1, self.depth, height, width) for p in projected.chunk(3, 1)
+        )
         query = query * self.depth**-0.5
         logits = torch.stack([(query * shifted).sum(1) for shifted in self._shifted(key)], 1)
         weights = (logits + functional.conv2d(query, self.offsets)).softmax(1).split(1, 1)
-        attended = sum(w * shifted for w, shifted in zip(weights, self._shifted(value), strict=True))
+        attended = sum(
+            w * shifted for w, shifted in zip(weights, self._shifted(value), strict=True)
+        )
 
         taps = self.taps(projected.reshape(-1, 3 * self.heads, self.depth, height * width))
         convolved = self.gather(taps.transpose(1, 2).reshape(-1, 9 * self.depth, height, width))

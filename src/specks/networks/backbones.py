@@ -20,7 +20,9 @@ class Backbone(nn.Module):
         return [x := stage(x) for stage in self.stages]
 
 
-def csp(channels: int, *, down: Callable[..., nn.Module], unit: Callable[[int], nn.Module]) -> Backbone:
+def csp(
+    channels: int, *, down: Callable[..., nn.Module], unit: Callable[[int], nn.Module]
+) -> Backbone:
     """YOLOv8n's backbone, with a choice of downsampling convolution and C2f unit."""
     widths = 16, 32, 64, 128, 256
     stages = [
@@ -46,10 +48,16 @@ class TimmBackbone(nn.Module):
         super().__init__()
         try:
             self.model = timm.create_model(
-                TIMM_NAMES[name], imagenet, in_chans=channels, features_only=True, out_indices=(1, 2, 3, 4)
+                TIMM_NAMES[name],
+                imagenet,
+                in_chans=channels,
+                features_only=True,
+                out_indices=(1, 2, 3, 4),
             )
         except Exception as error:  # the hub's client has many kinds of error
-            raise SpecksError(f"cannot get timm's weights for {TIMM_NAMES[name]}: {error}") from error
+            raise SpecksError(
+                f"cannot get timm's weights for {TIMM_NAMES[name]}: {error}"
+            ) from error
         self.widths = tuple(self.model.feature_info.channels())  # type: ignore[operator, union-attr]
 
     def forward(self, x: Tensor) -> list[Tensor]:

@@ -65,7 +65,11 @@ class C2f(nn.Module):
     """Splits the channels, runs one half through a chain of units, and joins every stage."""
 
     def __init__(
-        self, inputs: int, outputs: int, depth: int = 1, unit: Callable[[int], nn.Module] = bottleneck
+        self,
+        inputs: int,
+        outputs: int,
+        depth: int = 1,
+        unit: Callable[[int], nn.Module] = bottleneck,
     ) -> None:
         super().__init__()
         self.kept = outputs // 2

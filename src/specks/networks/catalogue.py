@@ -7,7 +7,7 @@ from specks.errors import SpecksError, validated
 from specks.networks.base import Network
 from specks.networks.speck import Speck, SpeckOptions
 from specks.networks.yolo import Yolo, YoloOptions
-from specks.runtime.card import Record
+from specks.settings import Record
 
 Options = SpeckOptions | YoloOptions
 R = TypeVar("R", bound=Record)
@@ -16,7 +16,9 @@ MODELS: dict[str, Options] = {
     "speck": SpeckOptions(),
     "yolov8n": YoloOptions(),
     "mbsim": YoloOptions(backbone="mobilenetv3", neck="bifpn", neck_width=32, attention="simam"),
-    "mey": YoloOptions(p2=True, attention="gam", attention_at="coarsest", ghost_conv=True, scconv=True),
+    "mey": YoloOptions(
+        p2=True, attention="gam", attention_at="coarsest", ghost_conv=True, scconv=True
+    ),
     "pbesw": YoloOptions(
         p2=True,
         neck="bifpn",

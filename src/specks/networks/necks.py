@@ -12,15 +12,19 @@ from specks.networks.blocks import C2f, Conv, upsample
 class PAN(nn.Module):
     """Top-down, then bottom-up, joining by concatenation."""
 
-    def __init__(self, inputs: Sequence[int], widths: Sequence[int], *, down: Callable[..., nn.Module]) -> None:
+    def __init__(
+        self, inputs: Sequence[int], widths: Sequence[int], *, down: Callable[..., nn.Module]
+    ) -> None:
         super().__init__()
         middle = [*widths[:-1], inputs[-1]]
         self.top_down = nn.ModuleList(
-            C2f(own + above, width) for own, (width, above) in zip(inputs, pairwise(middle), strict=False)
+            C2f(own + above, width)
+            for own, (width, above) in zip(inputs, pairwise(middle), strict=False)
         )
         self.downs = nn.ModuleList(down(width, width, 3, 2) for width in widths[:-1])
         self.bottom_up = nn.ModuleList(
-            C2f(below + own, width) for own, (below, width) in zip(middle[1:], pairwise(widths), strict=True)
+            C2f(below + own, width)
+            for own, (below, width) in zip(middle[1:], pairwise(widths), strict=True)
         )
 
     def forward(self, features: list[Tensor]) -> list[Tensor]:
@@ -55,15 +59,20 @@ def _to_width(inputs: int, outputs: int) -> nn.Module:
 class BiFPN(nn.Module):
     """Top-down, then bottom-up, joining by weighted sums; middle levels also get their own input."""
 
-    def __init__(self, inputs: Sequence[int], widths: Sequence[int], *, down: Callable[..., nn.Module]) -> None:
+    def __init__(
+        self, inputs: Sequence[int], widths: Sequence[int], *, down: Callable[..., nn.Module]
+    ) -> None:
         super().__init__()
         self.enter = nn.ModuleList(map(_to_width, inputs, widths))
         self.ups = nn.ModuleList(map(_to_width, widths[1:], widths))
         self.downs = nn.ModuleList(
-            nn.Sequential(down(below, below, 3, 2), _to_width(below, own)) for below, own in pairwise(widths)
+            nn.Sequential(down(below, below, 3, 2), _to_width(below, own))
+            for below, own in pairwise(widths)
         )
         self.top_down_sums = nn.ModuleList(WeightedSum(2) for _ in widths[:-1])
-        self.bottom_up_sums = nn.ModuleList([*(WeightedSum(3) for _ in widths[1:-1]), WeightedSum(2)])
+        self.bottom_up_sums = nn.ModuleList(
+            [*(WeightedSum(3) for _ in widths[1:-1]), WeightedSum(2)]
+        )
         self.top_down = nn.ModuleList(C2f(width, width) for width in widths[:-1])
         self.bottom_up = nn.ModuleList(C2f(width, width) for width in widths[1:])
 

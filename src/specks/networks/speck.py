@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from specks.networks.base import Network
 from specks.networks.blocks import Conv, Residual, upsample
-from specks.runtime.card import Record
+from specks.settings import Record
 
 Stride = Literal[4, 8, 16, 32, 64]
 _PRIOR = 0.01  # the confidence that an untrained cell gives
@@ -48,7 +48,11 @@ class Speck(Network):
         self.stages, self.laterals, self.heads = nn.ModuleDict(), nn.ModuleDict(), nn.ModuleDict()
         for stride in levels:
             own = width[stride]
-            down = _conv(width[stride // 2], own, 3, 2) if stride > 4 else _conv(channels, own, options.stem, 4)
+            down = (
+                _conv(width[stride // 2], own, 3, 2)
+                if stride > 4
+                else _conv(channels, own, options.stem, 4)
+            )
             blocks = (Residual(_conv(own, own, 3)) for _ in range(depth[stride]))
             self.stages[str(stride)] = nn.Sequential(down, *blocks)
         for stride, above in pairwise(levels):
@@ -59,7 +63,9 @@ class Speck(Network):
             with torch.no_grad():
                 last.weight.normal_(0, 0.01)
                 last.get_parameter("bias").fill_(1.5)[:classes] = math.log(_PRIOR / (1 - _PRIOR))
-            self.heads[str(stride)] = nn.Sequential(_conv(width[stride], width[stride], options.head), last)
+            self.heads[str(stride)] = nn.Sequential(
+                _conv(width[stride], width[stride], options.head), last
+            )
         self.reach = sum(stride * (depth[stride] + 1) for stride in levels) + self.multiple
 
     def class_layers(self) -> list[nn.Conv2d]:

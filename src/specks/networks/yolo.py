@@ -12,7 +12,7 @@ from specks.networks.base import Network
 from specks.networks.blocks import SPPF, Conv, GhostConv, residual_bottleneck
 from specks.networks.necks import PAN, BiFPN
 from specks.networks.scconv import scconv
-from specks.runtime.card import Record
+from specks.settings import Record
 
 BINS = 16  # each distance is a distribution over 0 to 15 strides
 BoxLoss = Literal["ciou", "eiou", "mpdiou", "shape-iou", "wiou-v1", "wiou-v2", "wiou-v3"]
@@ -85,11 +85,15 @@ class Yolo(Network):
         elif options.backbone == "shufflenetv2":
             self.backbone = backbones.shufflenetv2(channels)
         else:
-            self.backbone = backbones.TimmBackbone(options.backbone, channels, imagenet=options.imagenet)
+            self.backbone = backbones.TimmBackbone(
+                options.backbone, channels, imagenet=options.imagenet
+            )
         widths = [min(8 * stride, options.neck_width) for stride in self.strides]
         *inputs, deepest = self.backbone.widths[-len(widths) :]
         self.pooling = SPPF(deepest, widths[-1], nn.SiLU if options.pooling == "sppf" else nn.ReLU)
-        self.neck = (PAN if options.neck == "pan" else BiFPN)([*inputs, widths[-1]], widths, down=down)
+        self.neck = (PAN if options.neck == "pan" else BiFPN)(
+            [*inputs, widths[-1]], widths, down=down
+        )
         attended = {"all": self.strides, "finest": self.strides[:1], "coarsest": self.strides[-1:]}
         block = attention.BLOCKS.get(options.attention, nn.Identity)
         self.attention = nn.ModuleList(

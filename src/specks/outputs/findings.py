@@ -1,5 +1,6 @@
 """What `specks detect` prints, and what it writes into its folder."""
 
+import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -35,7 +36,7 @@ def frame_record(frame: Frame, found: Detections) -> dict[str, Any]:
 
 
 class FindingsFolder:
-    """detections.csv, and either drawn frames or, given a label format, a data set."""
+    """detections.csv and .jsonl, and either drawn frames or, given a label format, a data set."""
 
     def __init__(
         self,
@@ -49,6 +50,7 @@ class FindingsFolder:
         self._out, self._names = out, UniqueNames()
         self._folders = [source for source in sources if os.path.isdir(source)]
         self._table = Table(out / "detections.csv", _COLUMNS)
+        self._lines = (out / "detections.jsonl").open("w", encoding="ascii", buffering=1)
         self._source, self._name, self._is_single = "", Path(), False
         self._video: VideoWriter | None = None
         self._dataset = None
@@ -67,9 +69,11 @@ class FindingsFolder:
         self._is_single = is_single_image(frame.source)
 
     def add(self, frame: Frame, found: Detections) -> None:
+        line = frame_record(frame, found)
+        print(json.dumps(line), file=self._lines)
         self._table.add(
             [frame.source, frame.index, record["label"], record["confidence"], *record["xyxy"]]
-            for record in found.to_records()
+            for record in line["detections"]
         )
         if frame.source != self._source:
             self._begin(frame)
@@ -77,13 +81,17 @@ class FindingsFolder:
         if self._dataset:
             source = Path(frame.source)
             name += source.suffix if self._is_single else ".png"
-            sample = Sample(source, name, frame.width, frame.height, found.xyxy.astype(float), found.class_id)
+            sample = Sample(
+                source, name, frame.width, frame.height, found.xyxy.astype(float), found.class_id
+            )
             self._dataset.add(sample, None if self._is_single else frame.pixels)
         elif is_video(frame.source):
             if self._video is None:
                 from specks.outputs.video import VideoWriter
 
-                self._video = VideoWriter(self._out / f"{self._name}.mp4", frame.width, frame.height)
+                self._video = VideoWriter(
+                    self._out / f"{self._name}.mp4", frame.width, frame.height
+                )
             self._video.add(draw(frame.pixels, found), frame.time_s)
         else:
             images.save(draw(frame.pixels, found), self._out / f"{name}.jpg")
@@ -96,5 +104,6 @@ class FindingsFolder:
     def close(self) -> None:
         self._end_video()
         self._table.close()
+        self._lines.close()
         if self._dataset:
             self._dataset.close()

@@ -23,7 +23,11 @@ def _plots(dataset: Dataset) -> list[dict[str, str]]:
 
     def balance(axes: Axes) -> None:
         order = counts.argsort()[-_MOST_BARS:]
-        axes.barh(range(len(order)), counts[order], tick_label=[dataset.class_names[i][:16] for i in order])
+        axes.barh(
+            range(len(order)),
+            counts[order],
+            tick_label=[dataset.class_names[i][:16] for i in order],
+        )
 
     def sizes(axes: Axes) -> None:
         top = sides.max() * 1.05
@@ -52,7 +56,11 @@ def write_data_report(path: Path, dataset: Dataset) -> None:
         facts={"Data": dataset.path, "Format": dataset.format},
         class_names=dataset.class_names,
         parts={
-            name: (len(part), sum(not len(s.xyxy) for s in part), class_counts(part, classes).tolist())
+            name: (
+                len(part),
+                sum(not len(s.xyxy) for s in part),
+                class_counts(part, classes).tolist(),
+            )
             for name, part in parts.items()
         },
         plots=_plots(dataset),

@@ -23,8 +23,16 @@ def _score_plots(evaluation: Evaluation) -> list[dict[str, str]]:
     reached = levels[levels <= matches.confidence.max(initial=0)]
     pooled = zip(("precision", "recall", "F1"), matches.curve(None, reached), strict=True)
     return [
-        line_plot("Precision against recall, IoU 0.5", "recall", "precision", by_recall, **_UNIT_SQUARE),
-        line_plot("All classes, by threshold", "confidence", "", {n: (reached, y) for n, y in pooled}, **_UNIT_SQUARE),
+        line_plot(
+            "Precision against recall, IoU 0.5", "recall", "precision", by_recall, **_UNIT_SQUARE
+        ),
+        line_plot(
+            "All classes, by threshold",
+            "confidence",
+            "",
+            {n: (reached, y) for n, y in pooled},
+            **_UNIT_SQUARE,
+        ),
         line_plot("F1 by threshold", "confidence", "F1", f1, **_UNIT_SQUARE),
     ]
 
@@ -41,7 +49,9 @@ def _training_plots(history: Sequence[Mapping[str, float]]) -> list[dict[str, st
 
     return [
         line_plot("Training loss", "minutes", "loss", series(loss="loss"), ylim=(0, None)),
-        line_plot("Validation", "minutes", "", series(mAP50="map50", mAP50_95="map50_95"), ylim=(0, 1.02)),
+        line_plot(
+            "Validation", "minutes", "", series(mAP50="map50", mAP50_95="map50_95"), ylim=(0, 1.02)
+        ),
     ]
 
 

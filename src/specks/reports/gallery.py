@@ -28,7 +28,10 @@ def _crop(evaluation: Evaluation, image: int, rgb: NDArray, focus: NDArray) -> s
     crop = cv2.warpAffine(rgb, matrix, (_CROP_SIDE, _CROP_SIDE), borderValue=(128, 128, 128))
     matches = evaluation.matches
     findings = matches.xyxy[(matches.image == image) & evaluation.reported]
-    for colour, xyxy in ((_LABEL_COLOUR, evaluation.samples[image].xyxy), (_FINDING_COLOUR, findings)):
+    for colour, xyxy in (
+        (_LABEL_COLOUR, evaluation.samples[image].xyxy),
+        (_FINDING_COLOUR, findings),
+    ):
         for box in (xyxy - np.tile(corner, 2)) * zoom:
             outline(crop, box, colour, 2)
     return picture(crop)
@@ -65,7 +68,10 @@ def galleries(evaluation: Evaluation) -> dict[str, list[dict[str, Any]]]:
     samples = evaluation.samples
     count = min(len(samples), 7 if samples[0].height > 3 * samples[0].width else 2)
     wanted = _worst(evaluation)
-    wanted += [("examples", image, np.empty(0), "") for image in np.linspace(0, len(samples) - 1, count).astype(int)]
+    wanted += [
+        ("examples", image, np.empty(0), "")
+        for image in np.linspace(0, len(samples) - 1, count).astype(int)
+    ]
     rows_by_image = defaultdict(list)
     for row, (_, image, _, _) in enumerate(wanted):
         rows_by_image[image].append(row)
@@ -73,7 +79,9 @@ def galleries(evaluation: Evaluation) -> dict[str, list[dict[str, Any]]]:
     def render(image: int) -> dict[int, str]:
         rgb = images.viewable(read_image(samples[image].image).pixels)
         return {
-            row: _crop(evaluation, image, rgb, box) if (box := wanted[row][2]).size else _example(evaluation, image, rgb)
+            row: _crop(evaluation, image, rgb, box)
+            if (box := wanted[row][2]).size
+            else _example(evaluation, image, rgb)
             for row in rows_by_image[image]
         }
 

@@ -25,15 +25,21 @@ _STYLE = {
 _MOST_IN_LEGEND = 12
 
 
-def plot(title: str, xlabel: str, ylabel: str, paint: Callable[[Axes], object], left: float = 0.14) -> dict[str, str]:
+def plot(
+    title: str, xlabel: str, ylabel: str, paint: Callable[[Axes], object], left: float = 0.14
+) -> dict[str, str]:
     """`left` is the share of the width kept for the y axis's labels."""
     svg = io.BytesIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(4.8, 3.4))
-        axes = figure.add_axes((left, 0.14, 0.96 - left, 0.76), title=title, xlabel=xlabel, ylabel=ylabel)
+        axes = figure.add_axes(
+            (left, 0.14, 0.96 - left, 0.76), title=title, xlabel=xlabel, ylabel=ylabel
+        )
         paint(axes)
-        figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+        figure.savefig(
+            svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
+        )
     return {"title": title, "uri": data_uri(svg.getvalue(), "image/svg+xml")}
 
 

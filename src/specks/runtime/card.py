@@ -3,16 +3,13 @@
 import json
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from specks.errors import FileError, blamed_on, validated
+from specks.settings import Record
 
 FORMAT_VERSION = 1
 METADATA_KEY = "specks"
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class Preparation(Record):

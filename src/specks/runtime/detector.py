@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from specks import boxes, images
 from specks.detections import Detections
-from specks.files import StrPath
+from specks.files import StrPath, read_bytes
 from specks.runtime import tiles
 from specks.runtime.card import ModelCard, read_card
 from specks.runtime.decode import VOTER_SHARE, decode, merge
@@ -20,6 +20,7 @@ from specks.sources.reader import read_image
 
 Network = Callable[[NDArray], Sequence[NDArray]]
 
+_MAX_MODEL_MB = 1000
 _LEAST_CONFIDENCE = 1e-3
 _PIXELS_AT_ONCE = 500_000
 
@@ -32,10 +33,21 @@ class Detector:
         self._thresholds = np.array(card.thresholds, np.float32)
 
     @classmethod
-    def load(cls, model: StrPath, *, device: str = "cpu", threads: int | None = None) -> Self:
-        """Open a `model.onnx`, or the one in a run folder. `device` is cpu, cuda or cuda:N."""
+    def load(
+        cls,
+        model: StrPath,
+        *,
+        device: str = "cpu",
+        threads: int | None = None,
+        shares_cores: bool = False,
+    ) -> Self:
+        """Open a `model.onnx`, or the one in a run folder. `device` is cpu, cuda or cuda:N.
+
+        Idle threads spin for a while, to start the next frame sooner. Say `shares_cores` where
+        other threads need that time, as those that decode files do.
+        """
         path = model_file(model)
-        session = Session.open(path, device, threads)
+        session = Session(read_bytes(path, _MAX_MODEL_MB), path, device, threads, shares_cores)
         return cls(read_card(session.metadata, path), session)
 
     @property
@@ -80,7 +92,9 @@ class Detector:
         xyxy = boxes.clip(xyxy / self.card.preparation.scale_for(width, height), width, height)
         whole = (xyxy[:, 2] > xyxy[:, 0]) & (xyxy[:, 3] > xyxy[:, 1])
         confidence = 1 / (1 + np.exp(-logit[whole]))
-        xyxy, confidence, class_id = merge(xyxy[whole], confidence, class_id[whole], self.card.nms_iou)
+        xyxy, confidence, class_id = merge(
+            xyxy[whole], confidence, class_id[whole], self.card.nms_iou
+        )
         sure = confidence >= thresholds[class_id]
         return Detections(xyxy[sure], confidence[sure], class_id[sure], self.class_names)
 
@@ -95,5 +109,7 @@ class Detector:
             cuts = [tiles.cut(prepared, x, y, tiling.fill) for x, y in batch]
             outputs = self.network(np.stack(cuts) if len(cuts) > 1 else cuts[0][None])
             for stride, maps in zip(tiling.strides, outputs, strict=True):
-                found += [decode(maps[i], stride, x, y, min_logit) for i, (x, y) in enumerate(batch)]
+                found += [
+                    decode(maps[i], stride, x, y, min_logit) for i, (x, y) in enumerate(batch)
+                ]
         return [np.concatenate(column) for column in zip(*found, strict=True)]

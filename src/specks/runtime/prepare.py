@@ -29,7 +29,9 @@ def _white_of_deep(frame: Frame, pixels: NDArray, white: int, usual: Appearance 
         raise FileError(frame.source, f"{cause}; {_HOW_TO_SAY}")
     darkest = usual.brightness[0] * white if usual else 0
     if sample.mean() < darkest / 4 and 0 < (peak := int(pixels.max())) <= white // 4:
-        cause = f"has values up to {peak}, and the model's go up to {white}: it is dark or shallower"
+        cause = (
+            f"has values up to {peak}, and the model's go up to {white}: it is dark or shallower"
+        )
         raise FileError(frame.source, f"{cause}; {_HOW_TO_SAY}")
     return white
 

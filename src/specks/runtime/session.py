@@ -7,11 +7,10 @@ from pathlib import Path
 from numpy.typing import NDArray
 
 from specks.errors import FileError, SpecksError, blamed_on
-from specks.files import StrPath, read_bytes
+from specks.files import StrPath
 from specks.threads import usable_cores
 
 MODEL_FILE = "model.onnx"
-_MAX_MODEL_MB = 1000
 _ERRORS_ONLY = 3
 
 
@@ -27,7 +26,12 @@ class Session:
     """Runs the graph: (tiles, H, W, channels) pixels in, one map for each stride out."""
 
     def __init__(
-        self, graph: bytes, name: object, device: str = "cpu", threads: int | None = None
+        self,
+        graph: bytes,
+        name: object,
+        device: str = "cpu",
+        threads: int | None = None,
+        shares_cores: bool = False,
     ) -> None:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, when the library is imported
         import onnxruntime
@@ -43,16 +47,13 @@ class Session:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads or min(usable_cores(), 8)
         options.log_severity_level = _ERRORS_ONLY
+        options.add_session_config_entry("session.force_spinning_stop", str(int(shares_cores)))
         providers = [(provider, {"device_id": number} if number else {})]
         with blamed_on(name, "is not a readable ONNX model", Exception):
             self._session = onnxruntime.InferenceSession(graph, options, providers)
         if provider not in self._session.get_providers():  # it falls back to the CPU unasked
             raise no_cuda
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
-
-    @classmethod
-    def open(cls, path: Path, device: str = "cpu", threads: int | None = None) -> "Session":
-        return cls(read_bytes(path, _MAX_MODEL_MB), path, device, threads)
 
     def __call__(self, tiles: NDArray) -> Sequence[NDArray]:
         return self._session.run(None, {"pixels": tiles})

@@ -106,12 +106,19 @@ def _read_one(source: StrPath, channel: int | None) -> Iterator[Frame]:
             raise FileError(source, f"has no channel {channel}; channels count from 0")
 
 
-def _read_all(sources: Iterable[StrPath], channel: int | None) -> Iterator[Frame | FileError]:
+def _read_all(
+    sources: Iterable[StrPath], channel: int | None, skip: StrPath | None = None
+) -> Iterator[Frame | FileError]:
+    skipped = skip and os.path.join(os.path.abspath(skip), "")
     for source in sources:
         try:
             if not os.path.isdir(source):
                 yield from _read_one(source, channel)
-            elif files := [path for path in walk(source) if _kind(path)]:
+            elif files := [
+                path
+                for path in walk(source)
+                if _kind(path) and not (skipped and os.path.abspath(path).startswith(skipped))
+            ]:
                 yield from _read_all(files, channel)
             else:
                 raise FileError(source, "holds no images or videos")
@@ -123,12 +130,14 @@ def read_frames(
     *sources: StrPath,
     channel: int | None = None,
     on_error: Callable[[FileError], None] | None = None,
+    skip: StrPath | None = None,
 ) -> Iterator[Frame]:
     """Frames of files, folders, `rtsp://` streams and `webcam:N`, decoded ahead of their use.
 
-    A source that fails raises, or is handed to `on_error` while the others go on.
+    A source that fails raises, or is handed to `on_error` while the others go on. `skip` is a
+    folder to leave out, such as the one that results go to.
     """
-    items = _read_all(sources, channel)
+    items = _read_all(sources, channel, skip)
     for item in items if any(map(is_live, sources)) else read_ahead(items):
         if isinstance(item, Frame):
             yield item

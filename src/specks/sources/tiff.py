@@ -134,7 +134,9 @@ def read(path: StrPath) -> Iterator[Frame]:
         index = 0
         for number, series in enumerate(file.series):
             known, key, sizes = _calibration(file, number), series.keyframe, _stack_sizes(series)
-            for place, plane in zip(np.ndindex(*sizes.values()), _planes(path, series), strict=True):
+            for place, plane in zip(
+                np.ndindex(*sizes.values()), _planes(path, series), strict=True
+            ):
                 position = dict(zip(sizes, place, strict=True))
                 time_s = known.plane_times_s.get(tuple(position.get(axis, 0) for axis in "TZC"))
                 if time_s is None and known.interval_s and "T" in position:

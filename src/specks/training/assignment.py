@@ -26,12 +26,16 @@ class Grid(NamedTuple):
 
     def distances(self, cell: Tensor, xyxy: Tensor) -> Tensor:
         centres = self.centres[cell]
-        return torch.cat([centres - xyxy[:, :2], xyxy[:, 2:] - centres], 1) / self.strides[cell, None]
+        return (
+            torch.cat([centres - xyxy[:, :2], xyxy[:, 2:] - centres], 1) / self.strides[cell, None]
+        )
 
     def offsets(self, xyxy: Tensor) -> tuple[Tensor, Tensor]:
         """(n, A) distances along x and y from each box's centre to each cell's."""
         centres = (xyxy[:, :2] + xyxy[:, 2:]) / 2
-        return (centres[:, :1] - self.centres[:, 0]).abs(), (centres[:, 1:] - self.centres[:, 1]).abs()
+        return (centres[:, :1] - self.centres[:, 0]).abs(), (
+            centres[:, 1:] - self.centres[:, 1]
+        ).abs()
 
     def inside(self, xyxy: Tensor) -> Tensor:
         """(n, A): the cells whose centre is in the box, or that hold the centre of a tiny one."""
@@ -43,9 +47,12 @@ class Grid(NamedTuple):
 @lru_cache(maxsize=4)
 def grid_for(image_wh: tuple[int, int], strides: tuple[int, ...], device: torch.device) -> Grid:
     centres = [
-        torch.cartesian_prod(*(torch.arange(s / 2, side, s) for side in image_wh[::-1])).flip(1) for s in strides
+        torch.cartesian_prod(*(torch.arange(s / 2, side, s) for side in image_wh[::-1])).flip(1)
+        for s in strides
     ]
-    of_cell = [torch.full((len(level),), float(s)) for s, level in zip(strides, centres, strict=True)]
+    of_cell = [
+        torch.full((len(level),), float(s)) for s, level in zip(strides, centres, strict=True)
+    ]
     return Grid(torch.cat(centres).to(device), torch.cat(of_cell).to(device))
 
 
@@ -60,17 +67,23 @@ def assign_by_centre(grid: Grid, targets: Targets) -> tuple[Tensor, Tensor]:
     """Box and cell of each positive: the cells near the box's centre, on the heads for its size."""
     sides, strides = targets.xyxy[:, 2:] - targets.xyxy[:, :2], grid.strides
     length = sides.amax(1, keepdim=True) / strides
-    fits = ((length >= _FEWEST_CELLS) | (strides == strides[0])) & ((length <= _MOST_CELLS) | (strides == strides[-1]))
+    fits = ((length >= _FEWEST_CELLS) | (strides == strides[0])) & (
+        (length <= _MOST_CELLS) | (strides == strides[-1])
+    )
     x, y = (offset / strides for offset in grid.offsets(targets.xyxy))
     # The radius never falls under half a cell, so every box has a positive.
     x_radius, y_radius = ((0.3 * side / strides).clamp(0.7, 1.5) for side in sides.split(1, 1))
     near = (x <= x_radius) & (y <= y_radius) & fits & ~targets.ignored[:, None]
     box, cell = near.nonzero(as_tuple=True)
-    won = _winners(targets.image[box], cell, x[box, cell].square() + y[box, cell].square(), len(strides))
+    won = _winners(
+        targets.image[box], cell, x[box, cell].square() + y[box, cell].square(), len(strides)
+    )
     return box[won], cell[won]
 
 
-def assign_task_aligned(grid: Grid, targets: Targets, logits: Tensor, distances: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def assign_task_aligned(
+    grid: Grid, targets: Targets, logits: Tensor, distances: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
     """Box, cell and target confidence of each positive (Feng et al., 2021).
 
     A box takes the ten cells in it that predict both its class and its extent best. `logits` is
@@ -79,10 +92,14 @@ def assign_task_aligned(grid: Grid, targets: Targets, logits: Tensor, distances:
     box, cell = (grid.inside(targets.xyxy) & ~targets.ignored[:, None]).nonzero(as_tuple=True)
     image = targets.image[box]
     iou = Overlap(grid.boxes(cell, distances[image, cell]), targets.xyxy[box]).iou
-    alignment = logits[image, cell, targets.class_id[box]].sigmoid() ** _SCORE_POWER * iou**_IOU_POWER
+    alignment = (
+        logits[image, cell, targets.class_id[box]].sigmoid() ** _SCORE_POWER * iou**_IOU_POWER
+    )
     best_first = alignment.argsort(descending=True, stable=True)
     best_first = best_first[box[best_first].argsort(stable=True)]
-    rank = torch.arange(len(box), device=box.device) - torch.searchsorted(box, box)  # `box` is sorted
+    rank = torch.arange(len(box), device=box.device) - torch.searchsorted(
+        box, box
+    )  # `box` is sorted
     top = best_first[rank < _TOP_CELLS]
     won = top[_winners(image[top], cell[top], -iou[top], len(grid.strides))]
     box, cell, iou, alignment = box[won], cell[won], iou[won], alignment[won]

@@ -27,12 +27,21 @@ class Batch(NamedTuple):
     targets: Targets
 
     @classmethod
-    def of(cls, pixels: NDArray, image: NDArray, xyxy: NDArray, class_id: NDArray, ignored: NDArray) -> "Batch":
-        columns = image.astype(np.int64), xyxy.astype(np.float32), class_id.astype(np.int64), ignored
+    def of(
+        cls, pixels: NDArray, image: NDArray, xyxy: NDArray, class_id: NDArray, ignored: NDArray
+    ) -> "Batch":
+        columns = (
+            image.astype(np.int64),
+            xyxy.astype(np.float32),
+            class_id.astype(np.int64),
+            ignored,
+        )
         return cls(torch.from_numpy(pixels), Targets(*map(torch.from_numpy, columns)))
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(self.pixels.to(device), Targets(*(column.to(device) for column in self.targets)))
+        return Batch(
+            self.pixels.to(device), Targets(*(column.to(device) for column in self.targets))
+        )
 
 
 def for_opencv(matrices: NDArray) -> NDArray:
@@ -61,7 +70,9 @@ class Sampler(ABC):
         self.class_id = np.concatenate([sample.class_id for sample in samples])
         self.is_object = np.concatenate([sample.is_object for sample in samples])
         # Frames come in as fast as their pixels are used, which costs a tenth of a step or so.
-        self._frames_per_step = plan.batch * np.prod(plan.input_wh) / (self.frames_wh.prod(1) / scales**2).mean()
+        self._frames_per_step = (
+            plan.batch * np.prod(plan.input_wh) / (self.frames_wh.prod(1) / scales**2).mean()
+        )
 
     def batch(self, step: int, progress: float) -> Batch:
         self.pool.advance(int(step * self._frames_per_step))

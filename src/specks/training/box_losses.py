@@ -18,7 +18,9 @@ class Overlap:
     def __init__(self, found: Tensor, true: Tensor) -> None:
         found_low, found_high, true_low, true_high = *found.chunk(2, 1), *true.chunk(2, 1)
         self.found_wh, self.true_wh = (found_high - found_low).clamp(min=0), true_high - true_low
-        shared_wh = (torch.minimum(found_high, true_high) - torch.maximum(found_low, true_low)).clamp(min=0)
+        shared_wh = (
+            torch.minimum(found_high, true_high) - torch.maximum(found_low, true_low)
+        ).clamp(min=0)
         shared = _area(shared_wh)
         self.union = _area(self.found_wh) + _area(self.true_wh) - shared + _EPSILON
         self.iou = shared / self.union
@@ -42,7 +44,9 @@ class Overlap:
         return 1 - self.iou + self.centre_errors.sum(1) / self.hull_diagonal
 
     def ciou_loss(self) -> Tensor:
-        true, found = (torch.atan(wh[:, 0] / (wh[:, 1] + _EPSILON)) for wh in (self.true_wh, self.found_wh))
+        true, found = (
+            torch.atan(wh[:, 0] / (wh[:, 1] + _EPSILON)) for wh in (self.true_wh, self.found_wh)
+        )
         aspect = 4 / math.pi**2 * (true - found).square()
         return self.diou_loss() + aspect * (aspect / (1 - self.iou + aspect + _EPSILON)).detach()
 
@@ -57,7 +61,11 @@ class Overlap:
         weights = self.true_wh**scale
         weights = (2 * weights / weights.sum(1, keepdim=True)).flip(1)  # x by height, y by width
         distance = (weights * self.centre_errors).sum(1) / self.hull_diagonal
-        mismatch = weights * (self.found_wh - self.true_wh).abs() / torch.maximum(self.found_wh, self.true_wh)
+        mismatch = (
+            weights
+            * (self.found_wh - self.true_wh).abs()
+            / torch.maximum(self.found_wh, self.true_wh)
+        )
         return 1 - self.iou + distance + 0.5 * (1 - torch.exp(-mismatch)).pow(4).sum(1)
 
     def wiou_loss(self) -> Tensor:
@@ -97,4 +105,6 @@ class BoxCriterion(nn.Module):
             self.mean_iou_loss.lerp_(iou_loss.mean(), _WISE_MOMENTUM)
         if self.kind == "wiou-v2":
             return outlier**_WISE_GAMMA * overlap.wiou_loss()
-        return outlier / (_WISE_DELTA * _WISE_ALPHA ** (outlier - _WISE_DELTA)) * overlap.wiou_loss()
+        return (
+            outlier / (_WISE_DELTA * _WISE_ALPHA ** (outlier - _WISE_DELTA)) * overlap.wiou_loss()
+        )

@@ -6,14 +6,20 @@ import torch
 from numpy.typing import NDArray
 
 
-def jitter_hsv(pixels: NDArray, rng: np.random.Generator, hue: float, saturation: float, value: float) -> NDArray:
+def jitter_hsv(
+    pixels: NDArray, rng: np.random.Generator, hue: float, saturation: float, value: float
+) -> NDArray:
     """`hue` is a share of the colour circle; the others are the largest relative changes."""
     turn, richer, brighter = (rng.uniform(-1, 1, 3) * (hue, saturation, value)).tolist()
     if pixels.shape[2] == 1:
         return np.minimum(pixels * (1 + brighter), 1)
     hues, saturations, values = cv2.split(cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV))
     hues += 360 * (turn % 1)  # OpenCV wraps angles over 360
-    planes = [hues, np.minimum(saturations * (1 + richer), 1), np.minimum(values * (1 + brighter), 1)]
+    planes = [
+        hues,
+        np.minimum(saturations * (1 + richer), 1),
+        np.minimum(values * (1 + brighter), 1),
+    ]
     return cv2.cvtColor(cv2.merge(planes), cv2.COLOR_HSV2RGB)
 
 

@@ -33,7 +33,9 @@ class CropSampler(Sampler):
         objects_per_step = max(np.mean([(~ignored).sum() for ignored in trials]), 1)
         self.steps_per_epoch = math.ceil(self.is_object.sum() / objects_per_step)
 
-    def _anchors(self, rng: np.random.Generator, held: NDArray, count: int) -> tuple[NDArray, NDArray, NDArray]:
+    def _anchors(
+        self, rng: np.random.Generator, held: NDArray, count: int
+    ) -> tuple[NDArray, NDArray, NDArray]:
         """Each crop's frame, a point in it, and the size of the object there."""
         rows = held[rng.integers(len(held), size=count)]
         points, extents = rng.random((count, 2)) * self.frames_wh[rows], np.zeros((count, 2))
@@ -41,9 +43,13 @@ class CropSampler(Sampler):
         frame_weight = self._frame_weight[held].cumsum()
         if frame_weight[-1] > 0:
             near = kind < self._recipe.near_objects
-            rows[near] = held[frame_weight.searchsorted(rng.random(near.sum()) * frame_weight[-1], "right")]
+            rows[near] = held[
+                frame_weight.searchsorted(rng.random(near.sum()) * frame_weight[-1], "right")
+            ]
             within = rng.random(near.sum()) * self._frame_weight[rows[near]]
-            chosen = self._weight_before.searchsorted(self._weight_before[self.first[rows[near]]] + within, "right")
+            chosen = self._weight_before.searchsorted(
+                self._weight_before[self.first[rows[near]]] + within, "right"
+            )
             xyxy = self.xyxy[np.minimum(chosen, len(self.xyxy)) - 1]
             points[near], extents[near] = boxes.centres(xyxy), boxes.sides(xyxy)
         if len(self.memory):
@@ -53,7 +59,9 @@ class CropSampler(Sampler):
                     rows[crop], points[crop], extents[crop] = row, point, self.plan.large_px
         return rows, points, extents
 
-    def _place(self, rng: np.random.Generator, held: NDArray, count: int) -> tuple[NDArray, NDArray]:
+    def _place(
+        self, rng: np.random.Generator, held: NDArray, count: int
+    ) -> tuple[NDArray, NDArray]:
         """Each crop's frame, and the (2, 3) map from that frame to the crop."""
         recipe, crop_wh = self._recipe, np.array(self.plan.input_wh)
         rows, points, extents = self._anchors(rng, held, count)
@@ -64,7 +72,9 @@ class CropSampler(Sampler):
         room = np.maximum(window - extents, 0.25 * window)
         corner = points - window / 2 + rng.uniform(-0.5, 0.5, (count, 2)) * room
         slack = self.frames_wh[rows] - window
-        corner = corner.clip(np.minimum(slack, 0) - _OVERHANG, np.maximum(slack, 0) + _OVERHANG).round()
+        corner = corner.clip(
+            np.minimum(slack, 0) - _OVERHANG, np.maximum(slack, 0) + _OVERHANG
+        ).round()
 
         flipped = (rng.random((count, 2)) < 0.5) & recipe.flips
         matrices = np.zeros((count, 2, 3))
@@ -78,7 +88,11 @@ class CropSampler(Sampler):
         image = np.arange(len(rows)).repeat(counts)
         box = np.arange(len(image)) + (self.first[rows] - counts.cumsum() + counts).repeat(counts)
         corners, maps = self.xyxy[box].reshape(-1, 2, 2), matrices[image]
-        moved = corners[..., :1] * maps[:, None, :, 0] + corners[..., 1:] * maps[:, None, :, 1] + maps[:, None, :, 2]
+        moved = (
+            corners[..., :1] * maps[:, None, :, 0]
+            + corners[..., 1:] * maps[:, None, :, 1]
+            + maps[:, None, :, 2]
+        )
         xyxy = np.c_[np.minimum(moved[:, 0], moved[:, 1]), np.maximum(moved[:, 0], moved[:, 1])]
         cut = boxes.clip(xyxy, *self.plan.input_wh)
         # An object longer than the crop counts as far as it could be seen.
@@ -97,12 +111,18 @@ class CropSampler(Sampler):
         gain = (1 + amount) ** rng.uniform(-1, 1, shape)
         # Brightness moves by a few spreads at most, or it would drown a low-contrast scene.
         mean = float(np.mean(levels.mean))
-        offset = mean * (1 - gain) + rng.uniform(-1, 1, shape) * amount * min(mean, 4 * levels.spread)
-        pixels = crops.reshape(*crops.shape[:3], -1) * (gain / self.plan.preparation.white).astype(np.float32)
+        offset = mean * (1 - gain) + rng.uniform(-1, 1, shape) * amount * min(
+            mean, 4 * levels.spread
+        )
+        pixels = crops.reshape(*crops.shape[:3], -1) * (gain / self.plan.preparation.white).astype(
+            np.float32
+        )
         pixels += offset.astype(np.float32)
         return Batch.of(pixels, *self._boxes(self._rows, self._matrices))
 
     def note_mistakes(self, image: NDArray, points: NDArray) -> None:
         matrices = self._matrices[image]
-        in_frame = np.linalg.solve(matrices[..., :2], (points - matrices[..., 2])[..., None])[..., 0]
+        in_frame = np.linalg.solve(matrices[..., :2], (points - matrices[..., 2])[..., None])[
+            ..., 0
+        ]
         self.memory = np.r_[self.memory, np.c_[self._rows[image], in_frame]][-_MISTAKES_KEPT:]

@@ -47,7 +47,11 @@ def export(model: Model, frame: NDArray) -> tuple[bytes, Session]:
     for pixels in (wide, np.concatenate([tall, tall[:, ::-1]])):
         for exported, expected in zip(session(pixels), deployed.run(pixels), strict=True):
             # Not the very largest error: rounding may flip one of SCConv's hard gates.
-            error = np.quantile(np.abs(exported - expected), 0.98) if exported.shape == expected.shape else np.inf
+            error = (
+                np.quantile(np.abs(exported - expected), 0.98)
+                if exported.shape == expected.shape
+                else np.inf
+            )
             if not error < _TOLERANCE:
                 raise SpecksError(f"the exported model differs from the trained one by {error:.3g}")
     return graph.getvalue(), session

@@ -37,7 +37,13 @@ class Learner:
     def step(self, step: int, progress: float) -> float:
         """Learn from one batch. Returns its loss."""
         recipe, sampler = self.model.plan.recipe, self.sampler
-        set_schedule(self._optimizers, recipe, step=step, steps_per_epoch=sampler.steps_per_epoch, progress=progress)
+        set_schedule(
+            self._optimizers,
+            recipe,
+            step=step,
+            steps_per_epoch=sampler.steps_per_epoch,
+            progress=progress,
+        )
         batch = sampler.batch(step, progress).to(self._team.device)
         with torch.autocast(self._team.device.type, enabled=self._mixed):
             maps = self._shared(batch.pixels)
@@ -61,7 +67,12 @@ class Learner:
         return math.isfinite(sum(value.sum() for value in self._current))
 
     def _modules(self) -> dict[str, torch.nn.Module]:
-        return {"model": self.model, "averaged": self.averaged, "best": self.best, "loss": self._loss}
+        return {
+            "model": self.model,
+            "averaged": self.averaged,
+            "best": self.best,
+            "loss": self._loss,
+        }
 
     def state(self) -> dict[str, Tensor]:
         tensors = {"memory": torch.from_numpy(self.sampler.memory)}
@@ -69,7 +80,9 @@ class Learner:
             tensors |= {f"{name}/{key}": value for key, value in module.state_dict().items()}
         for number, optimizer in enumerate(self._optimizers):
             for index, state in optimizer.state_dict()["state"].items():
-                tensors |= {f"optimizer{number}/{index}/{key}": value for key, value in state.items()}
+                tensors |= {
+                    f"optimizer{number}/{index}/{key}": value for key, value in state.items()
+                }
         return tensors
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
@@ -83,5 +96,7 @@ class Learner:
                 index, name = key.split("/")
                 like = weights[int(index)]
                 # Fused optimisers need their state laid out in memory as the weights are.
-                state[int(index)][name] = torch.empty_like(like).copy_(value) if value.ndim == 4 else value
+                state[int(index)][name] = (
+                    torch.empty_like(like).copy_(value) if value.ndim == 4 else value
+                )
             optimizer.load_state_dict(optimizer.state_dict() | {"state": state})

@@ -54,7 +54,11 @@ class Loop:
     def _finishing_s(self) -> float:
         """A generous guess at the time for the last validation, the export and the report."""
         validation, tensors = self._validation, len(self._learner.model.state_dict())
-        return 2.5 + 0.012 * tensors + self._watch_s * (1.5 + len(validation.samples) / len(validation.watched))
+        return (
+            2.5
+            + 0.012 * tensors
+            + self._watch_s * (1.5 + len(validation.samples) / len(validation.watched))
+        )
 
     def _share_after_step(self, step_s: float) -> float:
         progress = self.progress
@@ -75,7 +79,9 @@ class Loop:
         if fitness > progress.best + _LEAST_GAIN:
             self._learner.best.load_state_dict(averaged.state_dict())
             self._update(best=fitness, stale=0)
-        elif progress.best > 0.05:  # before that it has not begun to learn, and cannot have finished
+        elif (
+            progress.best > 0.05
+        ):  # before that it has not begun to learn, and cannot have finished
             self._update(stale=progress.stale + 1)
         return fitness
 
@@ -94,7 +100,14 @@ class Loop:
         progress = self.progress
         scores = [f", mAP50 {point['map50']:.3f}" for point in progress.history if "map50" in point]
         epoch = progress.step / self._learner.sampler.steps_per_epoch
-        log.info("%3.0f%%  epoch %.1f, loss %.3f%s, %s left", 100 * progress.share, epoch, loss, "".join(scores[-1:]), clock(left_s))
+        log.info(
+            "%3.0f%%  epoch %.1f, loss %.3f%s, %s left",
+            100 * progress.share,
+            epoch,
+            loss,
+            "".join(scores[-1:]),
+            clock(left_s),
+        )
 
     def _stop_on_nan(self, is_finite: bool) -> None:
         if not is_finite:
@@ -121,8 +134,15 @@ class Loop:
             if not self._team.leads:
                 continue
             self._validate_if_due(now - began)
-            if (share - reported_share >= 0.03 and now - reported > 2) or now - reported > 60 or share >= 1:
-                self._report((now - began) * (1 - share) / max(share - first_share, 1e-9) + self._finishing_s())
+            if (
+                (share - reported_share >= 0.03 and now - reported > 2)
+                or now - reported > 60
+                or share >= 1
+            ):
+                self._report(
+                    (now - began) * (1 - share) / max(share - first_share, 1e-9)
+                    + self._finishing_s()
+                )
                 reported, reported_share = now, share
             if now - saved >= CHECKPOINT_EVERY_S:
                 self._checkpoint()

@@ -42,7 +42,9 @@ class Loss(nn.Module):
         loss = self.total(grid, logits, box_values, targets, (~ignored).float())
         return Outcome(loss, (mistaken, grid.centres[cell[mistaken]]))
 
-    def total(self, grid: Grid, logits: Tensor, box_values: Tensor, targets: Targets, counts: Tensor) -> Tensor:
+    def total(
+        self, grid: Grid, logits: Tensor, box_values: Tensor, targets: Targets, counts: Tensor
+    ) -> Tensor:
         """`logits` and `box_values` are (B, A, ...). `counts` is (B, A): 0 where a cell is ignored."""
         raise NotImplementedError
 
@@ -50,9 +52,15 @@ class Loss(nn.Module):
 class SpeckLoss(Loss):
     """Quality focal loss (Li et al., 2020), and GIoU with an L1 term for boxes that miss."""
 
-    def total(self, grid: Grid, logits: Tensor, box_values: Tensor, targets: Targets, counts: Tensor) -> Tensor:
+    def total(
+        self, grid: Grid, logits: Tensor, box_values: Tensor, targets: Targets, counts: Tensor
+    ) -> Tensor:
         box, cell = assign_by_centre(grid, targets)
-        image, true, distances = targets.image[box], targets.xyxy[box], box_values[targets.image[box], cell]
+        image, true, distances = (
+            targets.image[box],
+            targets.xyxy[box],
+            box_values[targets.image[box], cell],
+        )
         overlap = Overlap(grid.boxes(cell, distances), true)
         wanted = torch.zeros_like(logits)
         wanted[image, cell, targets.class_id[box]] = 0.3 + 0.7 * overlap.iou.detach()
@@ -73,7 +81,9 @@ class YoloLoss(Loss):
         super().__init__(network, image_wh)
         self.criterion = BoxCriterion(box_loss, image_wh)
 
-    def total(self, grid: Grid, logits: Tensor, box_values: Tensor, targets: Targets, counts: Tensor) -> Tensor:
+    def total(
+        self, grid: Grid, logits: Tensor, box_values: Tensor, targets: Targets, counts: Tensor
+    ) -> Tensor:
         with torch.no_grad():
             everywhere = self.distances(box_values.flatten(0, 1)).view(*logits.shape[:2], 4)
             box, cell, quality = assign_task_aligned(grid, targets, logits, everywhere)
@@ -81,7 +91,9 @@ class YoloLoss(Loss):
         wanted = torch.zeros_like(logits)
         wanted[image, cell, targets.class_id[box]] = quality
         counts[image, cell] = 1
-        classified = functional.binary_cross_entropy_with_logits(logits, wanted, counts[..., None], reduction="sum")
+        classified = functional.binary_cross_entropy_with_logits(
+            logits, wanted, counts[..., None], reduction="sum"
+        )
         bins = box_values[image, cell]
         located = self.criterion(grid.boxes(cell, self.distances(bins)), true)
         spread = distribution_focal_loss(bins.view(-1, 4, BINS), grid.distances(cell, true))

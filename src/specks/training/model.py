@@ -21,7 +21,9 @@ class Model(nn.Module):
         super().__init__()
         self.plan = plan
         options = plan.options if fresh else plan.options.model_copy(update={"imagenet": False})
-        self.network = build(options, classes=len(plan.class_names), channels=plan.preparation.channels)
+        self.network = build(
+            options, classes=len(plan.class_names), channels=plan.preparation.channels
+        )
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, pixels: Tensor, white: int = 1) -> list[Tensor]:
@@ -46,7 +48,14 @@ class Model(nn.Module):
             tile_wh, exact = plan.input_wh, True
         else:  # it trained on whole frames, scaled as these will be
             margin, tile_wh = 0, (round_up(plan.recipe.size + 1, network.multiple),) * 2
-        return Tiling(strides=network.strides, multiple=network.multiple, fill=plan.fill, tile_wh=tile_wh, margin=margin, exact=exact)
+        return Tiling(
+            strides=network.strides,
+            multiple=network.multiple,
+            fill=plan.fill,
+            tile_wh=tile_wh,
+            margin=margin,
+            exact=exact,
+        )
 
     def card(self, thresholds: tuple[float, ...], **history: tuple[str, ...]) -> ModelCard:
         plan = self.plan
@@ -72,10 +81,15 @@ class Deployed(nn.Module):
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
         network = self.model.network
-        return [network.readout(level) for level in self.model(pixels, self.model.plan.preparation.white)]
+        return [
+            network.readout(level)
+            for level in self.model(pixels, self.model.plan.preparation.white)
+        ]
 
     @torch.inference_mode()
     def run(self, tiles: NDArray) -> Sequence[NDArray]:
         """The same as the exported graph, for a Detector."""
         device = next(self.parameters()).device
-        return [level.contiguous().cpu().numpy() for level in self(torch.tensor(tiles, device=device))]
+        return [
+            level.contiguous().cpu().numpy() for level in self(torch.tensor(tiles, device=device))
+        ]

@@ -36,7 +36,9 @@ class MosaicSampler(Sampler):
 
     def _mosaic(self, first: int, rng: np.random.Generator) -> _Picture:
         """Four frames that meet at a random point of a canvas twice the input's size."""
-        parts = [self._frame(row) for row in rng.permutation([first, *rng.choice(self.pool.rows, 3)])]
+        parts = [
+            self._frame(row) for row in rng.permutation([first, *rng.choice(self.pool.rows, 3)])
+        ]
         size = 2 * np.array(self.plan.input_wh)
         canvas = np.empty((size[1], size[0], *parts[0].pixels.shape[2:]), parts[0].pixels.dtype)
         canvas[:] = self.plan.fill
@@ -48,7 +50,9 @@ class MosaicSampler(Sampler):
             (x1, y1), (x2, y2) = low - corner, high - corner
             canvas[low[1] : high[1], low[0] : high[0]] = part.pixels[y1:y2, x1:x2]
             placed.append(part.xyxy + np.tile(corner, 2))
-        return _Picture(canvas, np.concatenate(placed), np.concatenate([part.rows for part in parts]))
+        return _Picture(
+            canvas, np.concatenate(placed), np.concatenate([part.rows for part in parts])
+        )
 
     def _moved(self, picture: _Picture, rng: np.random.Generator) -> _Picture:
         """Turned, zoomed, shifted and flipped onto the input's size."""
@@ -57,8 +61,13 @@ class MosaicSampler(Sampler):
         angle, zoom = rng.uniform(-1, 1) * recipe.degrees, 1 + rng.uniform(-1, 1) * recipe.zoom
         flips = np.where(rng.random(2) < (recipe.flip_horizontal, recipe.flip_vertical), -1, 1)
         linear = cv2.getRotationMatrix2D((0, 0), angle, zoom)[:, :2] * flips[:, None]
-        shift = size * (0.5 + rng.uniform(-1, 1, 2) * recipe.translate) - linear @ (width / 2, height / 2)
-        corners = boxes.clip(picture.xyxy, width, height)[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 4, 2)
+        shift = size * (0.5 + rng.uniform(-1, 1, 2) * recipe.translate) - linear @ (
+            width / 2,
+            height / 2,
+        )
+        corners = boxes.clip(picture.xyxy, width, height)[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(
+            -1, 4, 2
+        )
         corners = corners @ linear.T + shift
         xyxy = boxes.clip(np.c_[corners.min(1), corners.max(1)], *size)
         seen = boxes.area(xyxy) > _MIN_VISIBLE * boxes.area(picture.xyxy) * zoom**2
@@ -69,9 +78,14 @@ class MosaicSampler(Sampler):
     def _picture(self, row: int, rng: np.random.Generator, with_mosaic: bool) -> _Picture:
         recipe = self._recipe
         is_mosaic = with_mosaic and rng.random() < recipe.mosaic
-        pixels, xyxy, rows = self._moved(self._mosaic(row, rng) if is_mosaic else self._frame(row), rng)
+        pixels, xyxy, rows = self._moved(
+            self._mosaic(row, rng) if is_mosaic else self._frame(row), rng
+        )
         if is_mosaic and rng.random() < recipe.mixup:
-            other, share = self._moved(self._mosaic(rng.choice(self.pool.rows), rng), rng), rng.beta(32, 32)
+            other, share = (
+                self._moved(self._mosaic(rng.choice(self.pool.rows), rng), rng),
+                rng.beta(32, 32),
+            )
             pixels = share * pixels + (1 - share) * other.pixels
             xyxy, rows = np.r_[xyxy, other.xyxy], np.r_[rows, other.rows]
         pixels = colour.jitter_hsv(pixels, rng, recipe.hue, recipe.saturation, recipe.value)
@@ -88,6 +102,10 @@ class MosaicSampler(Sampler):
         start = position * self.plan.batch + self._rank * self.size
         with_mosaic = progress < 1 - self._recipe.mosaic_off_epochs / self._recipe.epochs
         frames = order.take(np.arange(start, start + self.size), mode="wrap").tolist()
-        pixels, xyxy, rows = zip(*(self._picture(row, rng, with_mosaic) for row in frames), strict=True)
+        pixels, xyxy, rows = zip(
+            *(self._picture(row, rng, with_mosaic) for row in frames), strict=True
+        )
         image, box = np.arange(self.size).repeat([len(part) for part in rows]), np.concatenate(rows)
-        return Batch.of(np.stack(pixels), image, np.concatenate(xyxy), self.class_id[box], ~self.is_object[box])
+        return Batch.of(
+            np.stack(pixels), image, np.concatenate(xyxy), self.class_id[box], ~self.is_object[box]
+        )

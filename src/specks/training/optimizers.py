@@ -45,7 +45,9 @@ class Muon(torch.optim.Optimizer):
     PyTorch's own takes only matrices, and works in bfloat16, which most CPUs have to emulate.
     """
 
-    def __init__(self, weights: list[nn.Parameter], *, lr: float, momentum: float, weight_decay: float) -> None:
+    def __init__(
+        self, weights: list[nn.Parameter], *, lr: float, momentum: float, weight_decay: float
+    ) -> None:
         super().__init__(weights, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
 
     @torch.no_grad()
@@ -93,7 +95,12 @@ def optimizers_for(recipe: Recipe, network: Network) -> list[torch.optim.Optimiz
 
 
 def set_schedule(
-    optimizers: list[torch.optim.Optimizer], recipe: Recipe, *, step: int, steps_per_epoch: int, progress: float
+    optimizers: list[torch.optim.Optimizer],
+    recipe: Recipe,
+    *,
+    step: int,
+    steps_per_epoch: int,
+    progress: float,
 ) -> None:
     """The rate falls with the share of the budget that is spent, after a warm-up."""
     left = 1 - progress if recipe.schedule == "linear" else (1 + math.cos(math.pi * progress)) / 2

@@ -10,8 +10,9 @@ from specks import boxes
 from specks.datasets.dataset import Sample
 from specks.networks.catalogue import Options
 from specks.networks.speck import SpeckOptions
-from specks.runtime.card import Appearance, Preparation, Record
+from specks.runtime.card import Appearance, Preparation
 from specks.runtime.tiles import round_up
+from specks.settings import Record
 from specks.training.recipes import CropRecipe, FrameRecipe
 
 _BATCH_PIXELS = 300_000
@@ -71,7 +72,12 @@ class Objects:
 
     def by_class(self, values: NDArray, percentile: float) -> NDArray:
         """A rare class counts as much as a common one."""
-        return np.array([np.percentile(values[self.class_id == c], percentile) for c in np.unique(self.class_id)])
+        return np.array(
+            [
+                np.percentile(values[self.class_id == c], percentile)
+                for c in np.unique(self.class_id)
+            ]
+        )
 
     @property
     def large(self) -> float:
@@ -99,7 +105,11 @@ def working_scale(objects: Objects) -> float:
 def head_strides(objects: Objects, scale: float) -> tuple[int, ...]:
     """A head for each range of sizes that is common, overall or within a class."""
     longest = objects.sides.max(1) * scale
-    typical = [*np.percentile(longest, [5, 95]), *objects.by_class(longest, 30), *objects.by_class(longest, 70)]
+    typical = [
+        *np.percentile(longest, [5, 95]),
+        *objects.by_class(longest, 30),
+        *objects.by_class(longest, 70),
+    ]
     levels = np.ceil(np.log2(np.array(typical) / 8)).clip(3, 6).astype(int)  # up to 8 cells long
     strides = [2**level for level in range(levels.min(), levels.max() + 1)]
     # A cell finds one object, so crowded specks need smaller cells.
@@ -108,7 +118,9 @@ def head_strides(objects: Objects, scale: float) -> tuple[int, ...]:
     return (4, *strides) if is_crowded and strides[0] == 8 else tuple(strides)
 
 
-def crop_size(objects: Objects, scale: float, options: Options, wanted: int | None) -> tuple[int, int]:
+def crop_size(
+    objects: Objects, scale: float, options: Options, wanted: int | None
+) -> tuple[int, int]:
     """Room for a large object and some context, but no larger than the frames."""
     large = objects.large * scale
     if isinstance(options, SpeckOptions):

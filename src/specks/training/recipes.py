@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from specks.runtime.card import Record
+from specks.settings import Record
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -78,7 +78,13 @@ RECIPES: dict[str, CropRecipe | FrameRecipe] = {
     "fast": CropRecipe(),
     "yolov8": FrameRecipe(),
     "mbsim": FrameRecipe(
-        size=1020, epochs=200, patience=20, schedule="cosine", gamma=2.2, auto_augment=True, erasing=0.4
+        size=1020,
+        epochs=200,
+        patience=20,
+        schedule="cosine",
+        gamma=2.2,
+        auto_augment=True,
+        erasing=0.4,
     ),
     "mey": FrameRecipe(size=800, mixup=0.1, degrees=10, flip_vertical=0.5),
     "pbesw": FrameRecipe(epochs=300, batch=12, patience=50),

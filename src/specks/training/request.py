@@ -62,18 +62,33 @@ class Request:
 
     def require_fits(self, plan: Plan) -> None:
         """A run resumes with its own settings; different ones would be silently ignored."""
-        stored = {"model": plan.architecture, "minutes": plan.minutes, "epochs": plan.epochs, "seed": plan.seed}
+        stored = {
+            "model": plan.architecture,
+            "minutes": plan.minutes,
+            "epochs": plan.epochs,
+            "seed": plan.seed,
+        }
         for name, value in (stored | {"gamma": plan.preparation.gamma}).items():
             if getattr(self, name) not in (None, value):
-                raise SpecksError(f"the run began with {name} {value}, not {getattr(self, name)}; resume it without that")
-        if self.network(plan)[1] != plan.options or ((self.recipe or self.recipe_options) and self.chosen_recipe() != plan.recipe):
-            raise SpecksError("the run began with other options or another recipe; resume it without them")
+                raise SpecksError(
+                    f"the run began with {name} {value}, not {getattr(self, name)}; resume it without that"
+                )
+        if self.network(plan)[1] != plan.options or (
+            (self.recipe or self.recipe_options) and self.chosen_recipe() != plan.recipe
+        ):
+            raise SpecksError(
+                "the run began with other options or another recipe; resume it without them"
+            )
 
 
 def labels_digest(dataset: Dataset) -> str:
     digest = hashlib.sha256(repr(dataset.class_names).encode())
     for sample in dataset.samples:
-        digest.update(repr((sample.name, sample.split)).encode() + sample.xyxy.tobytes() + sample.class_id.tobytes())
+        digest.update(
+            repr((sample.name, sample.split)).encode()
+            + sample.xyxy.tobytes()
+            + sample.class_id.tobytes()
+        )
     return digest.hexdigest()
 
 
@@ -82,7 +97,11 @@ def training_and_validation(dataset: Dataset) -> tuple[list[Sample], list[Sample
     training, held = dataset.split("train", None), dataset.split("val", "test")
     if copies := identical_files(training, held):
         example = next(s for s in training if s in copies).image
-        log.warning("%d training images, such as %s, are in val or test too, and are left out", len(copies), example)
+        log.warning(
+            "%d training images, such as %s, are in val or test too, and are left out",
+            len(copies),
+            example,
+        )
         training = [sample for sample in training if sample not in copies]
     if not any(sample.is_object.any() for sample in training):
         raise FileError(dataset.path, "has no labelled objects to train on")
@@ -101,20 +120,28 @@ def training_and_validation(dataset: Dataset) -> tuple[list[Sample], list[Sample
     return training, validation
 
 
-def _preparation(request: Request, samples: list[Sample], objects: Objects, earlier: Plan | None) -> Preparation:
+def _preparation(
+    request: Request, samples: list[Sample], objects: Objects, earlier: Plan | None
+) -> Preparation:
     recipe, (channels, white) = request.chosen_recipe(), channels_and_white(samples)
     scale, long_side, gamma = 1.0, None, 1.0
     if isinstance(recipe, FrameRecipe):
         long_side, gamma = recipe.size, recipe.gamma
     else:
         scale = rules.working_scale(objects)
-        if earlier and not earlier.preparation.long_side and 0.5 <= earlier.preparation.scale / scale <= 2:
+        if (
+            earlier
+            and not earlier.preparation.long_side
+            and 0.5 <= earlier.preparation.scale / scale <= 2
+        ):
             scale = earlier.preparation.scale
         scale = recipe.scale or scale
     if earlier:
         channels, gamma = earlier.preparation.channels, earlier.preparation.gamma
     gamma = request.gamma or gamma
-    return Preparation(channels=channels, intensity_range=(0, white), gamma=gamma, scale=scale, long_side=long_side)
+    return Preparation(
+        channels=channels, intensity_range=(0, white), gamma=gamma, scale=scale, long_side=long_side
+    )
 
 
 def make_plan(
@@ -152,7 +179,9 @@ def make_plan(
         input_wh=input_wh,
         batch=recipe.batch or rules.batch_size(input_wh),
         large_px=objects.large * scale,
-        transposes=isinstance(recipe, CropRecipe) and recipe.flips and rules.allows_transposes(objects),
+        transposes=isinstance(recipe, CropRecipe)
+        and recipe.flips
+        and rules.allows_transposes(objects),
         seed=seed,
         minutes=minutes,
         epochs=epochs,

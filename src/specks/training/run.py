@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from specks.datasets.dataset import class_counts
+from specks.datasets.dataset import Dataset, class_counts
 from specks.datasets.load import load_dataset
 from specks.errors import FileError
 from specks.evaluation.matching import Matches
@@ -63,7 +63,7 @@ class Run:
 
 
 def train(
-    data: StrPath,
+    data: StrPath | Dataset,
     out: StrPath,
     *,
     model: str | None = None,
@@ -87,16 +87,22 @@ def train(
     `recipe_options` change parts of the named model and recipe. `start_from` is a run to fine-tune.
     """
     started = started or time.monotonic()
-    request = Request(model, options or {}, recipe, recipe_options or {}, minutes, epochs, seed, gamma)
+    request = Request(
+        model, options or {}, recipe, recipe_options or {}, minutes, epochs, seed, gamma
+    )
     run = Run(Path(out))
     if resume and run.model.exists() and not run.checkpoint.exists():
         log.info("%s is finished already", run.path)
         return run
     if not (resume or overwrite):
         if run.checkpoint.exists():
-            raise FileError(run.path, "holds an unfinished run; go on with --resume, or --overwrite it")
+            raise FileError(
+                run.path, "holds an unfinished run; go on with --resume, or --overwrite it"
+            )
         if run.model.exists() or run.weights.exists() or run.report.exists():
-            raise FileError(run.path, "holds a run already; choose another folder, or --overwrite it")
+            raise FileError(
+                run.path, "holds a run already; choose another folder, or --overwrite it"
+            )
     if run.path.is_file():
         raise FileError(run.path, "is a file, not a folder")
     # The caller's random state is left as it was, and a seeded run repeats on a GPU too.
@@ -110,7 +116,13 @@ def train(
 
 
 def _train(
-    data: StrPath, run: Run, request: Request, team: Team, start_from: StrPath | None, resume: bool, started: float
+    data: StrPath | Dataset,
+    run: Run,
+    request: Request,
+    team: Team,
+    start_from: StrPath | None,
+    resume: bool,
+    started: float,
 ) -> None:
     earlier, tensors = None, {}  # type: Weights | None, dict[str, torch.Tensor]
     if resume:
@@ -119,10 +131,15 @@ def _train(
     else:
         if start_from is not None:
             earlier, tensors = storage.load_weights(start_from)
-        request.network(earlier and earlier.plan), request.chosen_recipe()  # fail before the slow part
-    dataset = load_dataset(data).require_sound()
+        (
+            request.network(earlier and earlier.plan),
+            request.chosen_recipe(),
+        )  # fail before the slow part
+    dataset = data if isinstance(data, Dataset) else load_dataset(data).require_sound()
     if resume and record.labels_digest != labels_digest(dataset):
-        raise FileError(data, f"has other images or labels than {run.path} began with; start a new run")
+        raise FileError(
+            dataset.path, f"has other images or labels than {run.path} began with; start a new run"
+        )
     training, held_out = training_and_validation(dataset)
     if resume:
         pool = FramePool(training, record.plan.preparation, record.plan.seed)
@@ -148,7 +165,11 @@ def _train(
         return {"trained_on": tuple(sorted(pool.fingerprints)), "tuned_on": tuple(sorted(tuned_on))}
 
     def save(progress: Progress) -> None:
-        storage.save(run.checkpoint, record.model_copy(update={"progress": progress, **seen()}), learner.state())
+        storage.save(
+            run.checkpoint,
+            record.model_copy(update={"progress": progress, **seen()}),
+            learner.state(),
+        )
 
     facts = _facts(plan, model, f"{len(training)} to train, {len(validation.samples)} to validate")
     team.largest(0)  # every process has looked at the folder before the leader writes to it
@@ -161,12 +182,25 @@ def _train(
     if team.leads:
         progress = loop.progress
         epochs = progress.step / learner.sampler.steps_per_epoch
-        facts |= {"Data": dataset.path, "Training": f"{progress.step} steps, {epochs:.1f} epochs, {clock(progress.seconds)} on {team.device.type}, seed {plan.seed}"}
+        facts |= {
+            "Data": dataset.path,
+            "Training": f"{progress.step} steps, {epochs:.1f} epochs, {clock(progress.seconds)} on {team.device.type}, seed {plan.seed}",
+        }
         trained = class_counts(training, len(plan.class_names)) > 0
         evaluation = _publish(run, learner.best.cpu(), validation, trained.tolist(), seen())
-        write_evaluation_report(run.report, evaluation, title=f"Training report: {run.path.resolve().name}", facts=facts, history=progress.history)
+        write_evaluation_report(
+            run.report,
+            evaluation,
+            title=f"Training report: {run.path.resolve().name}",
+            facts=facts,
+            history=progress.history,
+        )
         run.checkpoint.unlink()
-        log.info("validation mAP50 %.3f, mAP50-95 %.3f", evaluation.overall["map50"], evaluation.overall["map50_95"])
+        log.info(
+            "validation mAP50 %.3f, mAP50-95 %.3f",
+            evaluation.overall["map50"],
+            evaluation.overall["map50_95"],
+        )
 
 
 def _facts(plan: Plan, model: Model, images: str) -> dict[str, object]:
@@ -182,7 +216,11 @@ def _facts(plan: Plan, model: Model, images: str) -> dict[str, object]:
 
 
 def _publish(
-    run: Run, model: Model, validation: Validation, trained: list[bool], seen: dict[str, tuple[str, ...]]
+    run: Run,
+    model: Model,
+    validation: Validation,
+    trained: list[bool],
+    seen: dict[str, tuple[str, ...]],
 ) -> Evaluation:
     """Write the weights and the model, with thresholds picked on the exported graph's findings."""
     samples = validation.samples
@@ -190,7 +228,9 @@ def _publish(
     graph, session = export(model, validation.frames[samples[0]])
     findings = validation.find(Detector(model.card((1.0,) * len(trained)), session), samples)
     picked = pick_thresholds(Matches.of(samples, findings), len(trained))
-    thresholds = tuple(level if known else 1.0 for level, known in zip(picked, trained, strict=True))
+    thresholds = tuple(
+        level if known else 1.0 for level, known in zip(picked, trained, strict=True)
+    )
     write_atomically(run.model, with_card(graph, model.card(thresholds, **seen)))
     rows = frozenset(range(len(samples)))
     evaluation = Evaluation(samples, findings, thresholds, "val", tuned_on=rows)

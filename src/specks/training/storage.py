@@ -10,7 +10,8 @@ from torch import Tensor
 
 from specks.errors import FileError, blamed_on, validated
 from specks.files import StrPath, write_atomically
-from specks.runtime.card import METADATA_KEY, Record, stored_json
+from specks.runtime.card import METADATA_KEY, stored_json
+from specks.settings import Record
 from specks.training.model import Model
 from specks.training.plan import Plan
 
@@ -71,8 +72,19 @@ def load_weights(run: StrPath) -> tuple[Weights, dict[str, Tensor]]:
     return load(path, Weights)
 
 
+def load_model(run: StrPath) -> Model:
+    record, tensors = load_weights(run)
+    model = Model(record.plan)
+    model.load_state_dict(tensors)
+    return model.eval()
+
+
 def section(tensors: dict[str, Tensor], name: str) -> dict[str, Tensor]:
-    return {key.removeprefix(f"{name}/"): value for key, value in tensors.items() if key.startswith(f"{name}/")}
+    return {
+        key.removeprefix(f"{name}/"): value
+        for key, value in tensors.items()
+        if key.startswith(f"{name}/")
+    }
 
 
 @torch.no_grad()

@@ -30,7 +30,8 @@ def channels_and_white(samples: list[Sample]) -> tuple[Literal[1, 3], int]:
     def look(sample: Sample) -> tuple[bool, int]:
         pixels = read_preview(sample.image, 256)
         has_colour = pixels.ndim == 3 and any(
-            cv2.absdiff(pixels[..., 1], pixels[..., other]).max() > _COLOUR_NOISE for other in (0, 2)
+            cv2.absdiff(pixels[..., 1], pixels[..., other]).max() > _COLOUR_NOISE
+            for other in (0, 2)
         )
         if pixels.dtype == np.uint8:
             return has_colour, 8
@@ -42,7 +43,9 @@ def channels_and_white(samples: list[Sample]) -> tuple[Literal[1, 3], int]:
 
 
 def levels_of(prepared: list[NDArray], how: Preparation) -> Levels:
-    sampled = [images.sparse(frame, 64).reshape(-1, how.channels) for frame in spread_over(prepared, 200)]
+    sampled = [
+        images.sparse(frame, 64).reshape(-1, how.channels) for frame in spread_over(prepared, 200)
+    ]
     shares = np.concatenate(sampled) / how.white
     spread = max(float((shares**how.gamma).std(0).mean()), 1e-4)
     return Levels(mean=tuple(shares.mean(0).tolist()), spread=spread)
@@ -50,7 +53,9 @@ def levels_of(prepared: list[NDArray], how: Preparation) -> Levels:
 
 def appearance_of(samples: list[Sample], prepared: list[NDArray], white: int) -> Appearance:
     frames = spread_over(prepared, _FRAMES_SURVEYED)
-    brightness, sharpness = zip(*(brightness_and_sharpness(frame, white) for frame in frames), strict=True)
+    brightness, sharpness = zip(
+        *(brightness_and_sharpness(frame, white) for frame in frames), strict=True
+    )
     sizes = Counter((sample.width, sample.height) for sample in samples).most_common(16)
     return Appearance(
         sizes_wh=tuple(size for size, _ in sizes),

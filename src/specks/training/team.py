@@ -55,7 +55,9 @@ def join_team(device_name: str) -> Iterator[Team]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Team(device)
         return
-    distributed.init_process_group("nccl" if device.type == "cuda" and distributed.is_nccl_available() else "gloo")
+    distributed.init_process_group(
+        "nccl" if device.type == "cuda" and distributed.is_nccl_available() else "gloo"
+    )
     try:
         yield Team(device, distributed.get_rank(), distributed.get_world_size())
     finally:

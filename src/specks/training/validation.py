@@ -27,7 +27,9 @@ class Validation:
     def __init__(self, samples: list[Sample], how: Preparation) -> None:
         self.samples = _varied(samples, min(_MAX_FRAMES, frames_that_fit(samples, how, _MAX_BYTES)))
         loaded = list(map_ahead(lambda sample: load_prepared(sample, how), self.samples))
-        self.frames = {sample: pixels for sample, (pixels, _) in zip(self.samples, loaded, strict=True)}
+        self.frames = {
+            sample: pixels for sample, (pixels, _) in zip(self.samples, loaded, strict=True)
+        }
         self.fingerprints = {identity for _, identity in loaded}
         fitting = frames_that_fit(samples, how, _WATCHED_PIXELS * how.channels)
         self.watched = _varied(self.samples, min(_WATCHED_FRAMES, max(fitting, 4)))

@@ -1,0 +1,54 @@
+"""The `specks` command. Heavy imports stay inside the commands, so that it starts fast."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from specks import __version__
+from specks.cli import compare, data, demo, detect, evaluate, models, simulate, train
+from specks.cli.console import group, show_progress
+from specks.errors import SpecksError, extras_explained
+
+app = group("Find small things in industrial and lab images, on the CPU you already have.")
+app.command()(demo.demo)
+app.command()(simulate.simulate)
+app.add_typer(data.app, name="data")
+app.command()(train.train)
+app.command("eval")(evaluate.evaluate)
+app.command()(detect.detect)
+app.command()(models.models)
+app.command()(compare.compare)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"specks {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    log = show_progress()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # files are closed as on Ctrl-C
+    try:
+        with extras_explained():
+            app(prog_name="specks")
+    except SpecksError as error:
+        log.error("%s", error)
+    except OSError as error:
+        log.error("%s", f"{error.filename}: {error.strerror}" if error.filename else error)
+    except SystemExit as ending:
+        if ending.code != 130:  # Typer's code for Ctrl-C
+            raise
+        log.error("interrupted")
+    sys.exit(1)

@@ -1,0 +1,39 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from specks.cli.console import Epochs, Json, Minutes, print_json, print_table, require_one_budget
+from specks.progress import log
+
+
+def compare(
+    study: Annotated[
+        Path, typer.Argument(help="A TOML file that names models, options and seeds.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Give the same folder again to resume.")],
+    data: Annotated[Path | None, typer.Option(help="In place of the study's own data.")] = None,
+    minutes: Minutes = None,
+    epochs: Epochs = None,
+    seeds: Annotated[
+        list[int] | None, typer.Option("--seed", min=0, metavar="N", help="Repeatable.")
+    ] = None,
+    device: Annotated[
+        str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")
+    ] = "auto",
+    json: Json = False,
+) -> None:
+    """Train and score several models alike, and tabulate them."""
+    require_one_budget(minutes, epochs)
+    from specks.reports.page import REPORT_FILE
+    from specks.studies.compare import compare
+    from specks.studies.study import read_study
+
+    table = compare(
+        read_study(study, data=data, minutes=minutes, epochs=epochs, seeds=seeds), out, device
+    )
+    if json:
+        print_json(table.summary())
+    else:
+        print_table(*table.as_text(table.main_figures))
+    log.info("the report is %s", out / REPORT_FILE)

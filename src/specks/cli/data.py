@@ -1,0 +1,136 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from specks.cli.console import (
+    Channel,
+    Data,
+    Json,
+    NewFolder,
+    Seed,
+    group,
+    print_json,
+    print_table,
+    printable,
+)
+from specks.cli.detect import Sources
+from specks.progress import log
+
+Format = Literal["yolo", "voc", "coco"]
+
+app = group("Check, convert and split labelled images, and pick frames to label.")
+
+
+@app.command()
+def check(
+    data: Data,
+    json: Json = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write report.html, with plots, in here.")
+    ] = None,
+) -> None:
+    """Count a set's images and boxes, and list every problem."""
+    from specks.datasets.check import check_dataset, summary
+    from specks.files import require_empty
+
+    if out:
+        require_empty(out)
+    dataset = check_dataset(data)
+    found = summary(dataset)
+    errors = sum(problem.severity == "error" for problem in dataset.problems)
+    if json:
+        print_json(found)
+    else:
+        for problem in dataset.problems:
+            print(printable(f"{problem.severity}: {problem}"))
+        print_table(["class", "boxes"], found["classes"].items())
+        parts = [f"{count} {name}" for name, count in found["splits"].items()]
+        parts.append(f"{found['empty_images']} with no objects")
+        print(
+            f"{found['images']} images ({', '.join(parts)}), {found['boxes']} {dataset.format} boxes"
+        )
+        print(f"errors: {errors}, warnings: {len(dataset.problems) - errors}")
+    if out:
+        from specks.reports.data import write_data_report
+        from specks.reports.page import REPORT_FILE
+
+        write_data_report(out / REPORT_FILE, dataset)
+        log.info("the report is %s", out / REPORT_FILE)
+    if errors:
+        raise typer.Exit(1)
+
+
+@app.command()
+def convert(
+    data: Data, to: Annotated[Format, typer.Option(help="The format to write.")], out: NewFolder
+) -> None:
+    """Copy a set into another label format, with every box as it is."""
+    from specks.datasets.load import load_dataset
+    from specks.datasets.writer import write_dataset
+
+    dataset = load_dataset(data, tidy=False).require_sound()
+    write_dataset(dataset, out, to)
+    boxes = sum(len(sample.xyxy) for sample in dataset.samples)
+    print(f"{out}: {len(dataset.samples)} images, {boxes} boxes")
+
+
+def _ratios(text: str) -> list[float]:
+    try:
+        ratios = [float(part) for part in text.split(":")]
+    except ValueError:
+        ratios = []
+    if len(ratios) not in (2, 3) or not all(0 < ratio < 1e9 for ratio in ratios):
+        raise typer.BadParameter(f"--ratios takes numbers such as 8:2 or 6:3:1, not {text!r}")
+    return ratios
+
+
+@app.command()
+def split(
+    data: Data,
+    out: NewFolder,
+    ratios: Annotated[
+        str, typer.Option(metavar="A:B[:C]", help="The shares of train, val and test.")
+    ] = "8:2",
+    hold_out: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="A condition or recording for the last split; repeatable."
+        ),
+    ] = None,
+    seed: Seed = 0,
+    to: Annotated[Format | None, typer.Option(help="[default: the set's own format]")] = None,
+) -> None:
+    """Copy a set into splits that keep related images together."""
+    shares = _ratios(ratios)
+    from collections import Counter
+
+    from specks.datasets.dataset import SPLITS
+    from specks.datasets.load import load_dataset
+    from specks.datasets.split import split_samples
+    from specks.datasets.writer import write_dataset
+    from specks.files import require_empty
+
+    require_empty(out)
+    dataset = load_dataset(data, tidy=False).require_sound()
+    samples = split_samples(dataset.samples, shares, seed=seed, hold_out=hold_out or ())
+    write_dataset(dataset, out, to or dataset.format, samples)
+    sizes = Counter(sample.split for sample in samples)
+    print(f"{out}: {', '.join(f'{sizes[name]} {name}' for name in SPLITS if sizes[name])}")
+
+
+@app.command()
+def frames(
+    sources: Sources,
+    out: NewFolder,
+    count: Annotated[int, typer.Option(min=1, max=5000, metavar="N", help="Frames to keep.")] = 100,
+    channel: Channel = None,
+) -> None:
+    """Save varied frames of a video or stack, for labelling. Ctrl-C ends a live source."""
+    from specks.datasets.picking import save_varied
+    from specks.files import require_empty
+    from specks.sources.reader import read_frames
+
+    require_empty(out)
+    paths = save_varied(read_frames(*sources, channel=channel, skip=out), count, out)
+    print(f"{out}: {len(paths)} frames")

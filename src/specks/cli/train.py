@@ -1,0 +1,73 @@
+import time
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from specks.cli.console import Data, Epochs, Minutes, ModelOptions, require_one_budget, settings
+from specks.progress import log
+
+ModelName = Literal["speck", "yolov8n", "mbsim", "mey", "pbesw"]
+RecipeName = Literal["fast", "yolov8", "mbsim", "mey", "pbesw"]
+_START_UP_S = 0.2  # the interpreter's, before this command had a clock to read
+
+
+def train(
+    data: Data,
+    out: Annotated[Path, typer.Option(metavar="RUN", help="The folder for the model and report.")],
+    model: Annotated[ModelName | None, typer.Option(help="The detector. [default: speck]")] = None,
+    minutes: Minutes = None,
+    epochs: Epochs = None,
+    seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="[default: 0]")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with the run in RUN.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run in RUN.")] = False,
+    start_from: Annotated[
+        Path | None, typer.Option("--from", metavar="RUN", help="Fine-tune this earlier run.")
+    ] = None,
+    options: ModelOptions = None,
+    recipe: Annotated[RecipeName | None, typer.Option(help="How to train. [default: fast]")] = None,
+    recipe_options: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--recipe-option", metavar="NAME=VALUE", help="Change the recipe; repeatable."
+        ),
+    ] = None,
+    gamma: Annotated[
+        float | None, typer.Option(metavar="G", help="Raise pixels to this power, in the model.")
+    ] = None,
+    device: Annotated[
+        str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")
+    ] = "auto",
+) -> None:
+    """Train a detector, in three minutes by default."""
+    started = time.monotonic() - _START_UP_S
+    require_one_budget(minutes, epochs)
+    if resume and overwrite:
+        raise typer.BadParameter("give --resume or --overwrite, not both")
+    changes, recipe_changes = settings(options), settings(recipe_options)
+    from specks.training import run as training
+
+    try:
+        run = training.train(
+            data,
+            out,
+            model=model,
+            minutes=minutes,
+            epochs=epochs,
+            seed=seed,
+            options=changes,
+            recipe=recipe,
+            recipe_options=recipe_changes,
+            gamma=gamma,
+            start_from=start_from,
+            resume=resume,
+            overwrite=overwrite,
+            device=device,
+            started=started,
+        )
+    except KeyboardInterrupt:
+        if training.Run(out).checkpoint.exists():
+            log.info("to go on, run the same command with --resume")
+        raise
+    log.info("the report is %s", run.report)
+    print(run.model)

@@ -1,0 +1,33 @@
+"""Settings files: TOML, checked by a Pydantic model."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
+
+from specks.errors import blamed_on, validated
+from specks.files import read_text
+
+_MAX_FILE_MB = 1
+
+
+class Record(BaseModel):
+    """A misspelt key is an error, never ignored."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    return info.context["folder"] / path.expanduser() if info.context else path
+
+
+LocalPath = Annotated[Path, AfterValidator(_beside_the_file)]
+R = TypeVar("R", bound=Record)
+
+
+def read_settings(file: Path, kind: type[R], **changes: object) -> R:
+    with blamed_on(file, "is not valid TOML", tomllib.TOMLDecodeError):
+        content = tomllib.loads(read_text(file, _MAX_FILE_MB))
+    with validated(file):
+        return kind.model_validate(content | changes, context={"folder": file.absolute().parent})

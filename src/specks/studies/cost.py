@@ -1,0 +1,102 @@
+"""What a model costs: parameters, arithmetic, bytes and time."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.utils.flop_counter import FlopCounterMode
+
+from specks.networks.catalogue import Options
+from specks.runtime.card import Appearance, Preparation
+from specks.runtime.detector import Detector
+from specks.runtime.tiles import round_up
+from specks.sources.frame import Frame
+from specks.training.export import export
+from specks.training.model import Deployed, Model
+from specks.training.plan import Levels, Plan
+from specks.training.recipes import CropRecipe
+
+_TIMING_S, _LEAST_CALLS = 0.7, 5
+
+
+@dataclass(frozen=True)
+class Cost:
+    """For one frame. A multiply-add counts as two operations."""
+
+    parameters: int
+    gflops: float
+    file_mb: float
+    preprocess_ms: float
+    inference_ms: float
+    postprocess_ms: float
+
+
+def _latency_ms(detector: Detector, frame: Frame) -> list[float]:
+    """Medians of the time before the network first runs, in it, and otherwise."""
+    runs: list[tuple[float, float]] = []
+
+    def timed(tiles: NDArray) -> Sequence[NDArray]:
+        began = time.perf_counter()
+        outputs = detector.network(tiles)
+        runs.append((began, time.perf_counter() - began))
+        return outputs
+
+    watched, calls = Detector(detector.card, timed), []  # type: Detector, list[list[float]]
+    while len(calls) < _LEAST_CALLS or np.sum(calls) < _TIMING_S:
+        runs.clear()
+        began = time.perf_counter()
+        watched(frame)
+        total = time.perf_counter() - began
+        before, inside = runs[0][0] - began, sum(seconds for _, seconds in runs)
+        calls.append([before, inside, total - before - inside])
+    return (1000 * np.median(calls, 0)).tolist()
+
+
+def cost_of(model: Model, detector: Detector, file_bytes: int, frame: Frame) -> Cost:
+    """`detector` runs the exported `model`. Every tile of the frame counts."""
+    with FlopCounterMode(display=False) as counter:
+        Detector(detector.card, Deployed(model).run)(frame)
+    parameters = sum(weights.numel() for weights in model.parameters())
+    gflops = counter.get_total_flops() / 1e9
+    return Cost(parameters, gflops, file_bytes / 1e6, *_latency_ms(detector, frame))
+
+
+def untrained_model(
+    name: str, options: Options, *, classes: int, channels: Literal[1, 3], size_wh: tuple[int, int]
+) -> Model:
+    """A model that takes frames of this size whole."""
+    width, height = (round_up(side, options.multiple) for side in size_wh)
+    plan = Plan(
+        architecture=name,
+        options=options,
+        recipe=CropRecipe(),
+        class_names=tuple(map(str, range(classes))),
+        preparation=Preparation(channels=channels),
+        levels=Levels(mean=(0.5,) * channels, spread=0.25),
+        appearance=Appearance(sizes_wh=(size_wh,), brightness=(0, 1), sharpness=(0, 0)),
+        input_wh=(width, height),
+        batch=1,
+        large_px=0,
+        transposes=False,
+        seed=0,
+        minutes=None,
+        epochs=1,
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        return Model(plan)
+
+
+def untrained_cost(
+    name: str, options: Options, *, classes: int, channels: Literal[1, 3], size_wh: tuple[int, int]
+) -> Cost:
+    model = untrained_model(name, options, classes=classes, channels=channels, size_wh=size_wh)
+    shape = (*size_wh[::-1], channels)
+    pixels = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8).squeeze()
+    graph, session = export(model, pixels)
+    detector = Detector(model.card((1.0,) * classes), session)
+    return cost_of(model, detector, len(graph), Frame(pixels, "noise"))

@@ -1,0 +1,82 @@
+"""A study file: which models to compare, on what, and for how long."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from specks.errors import FileError, SpecksError
+from specks.settings import LocalPath, Record, read_settings
+from specks.training.request import Request
+
+
+class Entry(Record):
+    """A row of the table: a model to train, or another detector's COCO results, a file a seed."""
+
+    name: str = ""
+    model: str | None = None
+    options: dict[str, Any] = {}
+    recipe: str | None = None
+    recipe_options: dict[str, Any] = {}
+    results: LocalPath | list[LocalPath] | None = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.model is None) == (not self.results):
+            raise ValueError("give either `model` or `results`")
+        return self
+
+    @property
+    def result_files(self) -> list[Path]:
+        return [self.results] if isinstance(self.results, Path) else self.results or []
+
+    @property
+    def title(self) -> str:
+        changes = (f"{key}={value}" for key, value in self.options.items())
+        return self.name or " ".join([self.model or self.result_files[0].stem, *changes])
+
+
+class Study(Record):
+    title: str = "Comparison"
+    data: LocalPath | None = None
+    minutes: PositiveFloat | None = None
+    epochs: PositiveInt | None = None
+    seeds: list[NonNegativeInt] = Field([0], min_length=1)
+    recipe: str = "fast"
+    recipe_options: dict[str, Any] = {}
+    models: list[Entry] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        titles = [entry.title.casefold() for entry in self.models]
+        if len(set(titles)) < len(titles) or len(set(self.seeds)) < len(self.seeds):
+            raise ValueError("no two models may have one name, and no seed may be given twice")
+        return self
+
+    def request(self, entry: Entry, seed: int) -> Request:
+        shared = self.recipe_options if entry.recipe in (None, self.recipe) else {}
+        recipe, changes = entry.recipe or self.recipe, shared | entry.recipe_options
+        return Request(entry.model, entry.options, recipe, changes, self.minutes, self.epochs, seed)
+
+
+def read_study(
+    file: Path,
+    *,
+    data: Path | None = None,
+    minutes: float | None = None,
+    epochs: int | None = None,
+    seeds: list[int] | None = None,
+) -> Study:
+    """Every row is checked now, not hours into the study. The arguments replace the file's."""
+    changes: dict[str, object] = {"minutes": minutes, "epochs": epochs} if minutes or epochs else {}
+    changes |= {"data": data.absolute()} if data else {}
+    study = read_settings(file, Study, **changes, **({"seeds": seeds} if seeds else {}))
+    if study.data is None:
+        raise FileError(file, "names no data; add `data = ...`, or give --data")
+    for entry in study.models:
+        try:
+            request = study.request(entry, 0)
+            request.network(), request.chosen_recipe()
+        except SpecksError as error:
+            raise FileError(file, f"{entry.title}: {error}") from None
+    return study
