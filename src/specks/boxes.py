@@ -53,12 +53,15 @@ def overlapping_pairs(xyxy: NDArray, min_iou: float) -> tuple[NDArray, NDArray, 
     reach = swept[:, axis + 2] - 0.999 * min_iou * (swept[:, axis + 2] - swept[:, axis])
     rows = np.arange(len(swept))
     counts = np.maximum(swept[:, axis].searchsorted(reach, "right") - rows - 1, 0)
+    low, high = swept[:, 1 - axis].copy(), swept[:, 3 - axis].copy()
     found = []
     step = max(_PAIRS_AT_ONCE // max(counts.max(), 1), 1)
     for start in range(0, len(rows), step):
         count = counts[start : start + step]
         first = rows[start : start + step].repeat(count)
         second = first + 1 + np.arange(len(first)) - (count.cumsum() - count).repeat(count)
+        meet = (low[second] < high[first]) & (low[first] < high[second])
+        first, second = first[meet], second[meet]
         overlap = iou(swept[first], swept[second])
         enough = overlap >= min_iou
         found.append((order[first[enough]], order[second[enough]], overlap[enough]))

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from specks import images
+from specks import boxes, images
 from specks.detections import Detections
 
 Colour = tuple[int, int, int]
@@ -25,6 +25,23 @@ def outline(canvas: NDArray, xyxy: NDArray, colour: Colour, thickness: int = 1) 
     x1, y1, x2, y2 = np.rint(xyxy).astype(int).tolist()
     low, high = (x1 - thickness, y1 - thickness), (x2 + thickness - 1, y2 + thickness - 1)
     cv2.rectangle(canvas, low, high, colour, thickness)
+
+
+def magnified(
+    pixels: NDArray, focus: NDArray, outlined: dict[Colour, NDArray], side: int = 160
+) -> NDArray:
+    """The surroundings of the box `focus` as an RGB square, with boxes outlined in colours."""
+    shown = max(2.2 * boxes.sides(focus).max(), 40)
+    zoom, corner = side / shown, boxes.centres(focus) - shown / 2
+    shift = -corner * zoom + (zoom - 1) / 2  # OpenCV counts from pixel centres
+    matrix = np.array([[zoom, 0, shift[0]], [0, zoom, shift[1]]])
+    crop = images.viewable(
+        cv2.warpAffine(pixels, matrix, (side, side), borderMode=cv2.BORDER_REPLICATE)
+    )
+    for colour, xyxy in outlined.items():
+        for box in (xyxy - np.tile(corner, 2)) * zoom:
+            outline(crop, box, colour, 2)
+    return crop
 
 
 def draw(pixels: NDArray, found: Detections) -> NDArray:

@@ -7,6 +7,9 @@ _EXTRAS = {
     "video": ("av",),
     "microscope": ("imagecodecs", "nd2"),
     "eval": ("hotcoco", "jinja2", "matplotlib"),
+    "station": ("fastapi", "pymodbus", "uvicorn"),
+    "basler": ("pypylon",),
+    "genicam": ("genicam", "harvesters"),
     "train": ("onnx", "safetensors", "timm", "torch", "torchvision"),
 }
 

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from specks.cli.console import Epochs, Json, Minutes, print_json, print_table, require_one_budget
+from specks.cli.train import RecipeName
 from specks.progress import log
 
 
@@ -13,6 +14,7 @@ def compare(
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Give the same folder again to resume.")],
     data: Annotated[Path | None, typer.Option(help="In place of the study's own data.")] = None,
+    recipe: Annotated[RecipeName | None, typer.Option(help="In place of the study's own.")] = None,
     minutes: Minutes = None,
     epochs: Epochs = None,
     seeds: Annotated[
@@ -30,7 +32,9 @@ def compare(
     from specks.studies.study import read_study
 
     table = compare(
-        read_study(study, data=data, minutes=minutes, epochs=epochs, seeds=seeds), out, device
+        read_study(study, data=data, recipe=recipe, minutes=minutes, epochs=epochs, seeds=seeds),
+        out,
+        device,
     )
     if json:
         print_json(table.summary())

@@ -31,6 +31,20 @@ def print_scores(evaluation: "Evaluation") -> None:
     print_table(["", *_COLUMNS.values()], ([name, *map(row.get, _COLUMNS)] for name, row in rows))
 
 
+def _print_trial(evaluation: "Evaluation") -> None:
+    from specks.evaluation.intervals import as_text
+
+    station, shares = evaluation.station, ("Pr", "Ac", "missed")
+    print(f"\nAs a station, at a threshold of {station['threshold']:g}, with 95% intervals:")
+    print(f"objects that would not stop it: {as_text(station['missed'])}")
+    print(f"clean frames that would: {as_text(station['false_stops'])}")
+    rows = (
+        [name, *map(row.get, "TFE"), *(as_text(row[key]) for key in shares)]
+        for name, row in station["trial"].items()
+    )
+    print_table(["", *"TFE", *shares], rows)
+
+
 def evaluate(
     model: Annotated[
         Path, typer.Argument(help="A model.onnx, its run folder, or a COCO results file.")
@@ -44,6 +58,13 @@ def evaluate(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write report.html into this new folder.")
     ] = None,
+    trial: Annotated[
+        bool, typer.Option("--trial", help="Also score it as a station that stops.")
+    ] = False,
+    clean: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="More images, with no objects; implies --trial."),
+    ] = None,
     bits: Bits = None,
     device: Device = "cpu",
 ) -> None:
@@ -53,12 +74,14 @@ def evaluate(
 
     if out:
         require_empty(out)
-    evaluation = evaluate(model, data, split=split, device=device, bits=bits)
+    evaluation = evaluate(model, data, split=split, device=device, bits=bits, clean=clean)
     if json:
         (log.warning if evaluation.trained_on else log.info)("%s", evaluation.provenance)
         print_json(evaluation.summary())
     else:
         print_scores(evaluation)
+        if trial or clean:
+            _print_trial(evaluation)
     if out:
         from specks.reports.evaluation import write_evaluation_report
         from specks.reports.page import REPORT_FILE

@@ -4,17 +4,20 @@ import typer
 
 from specks.cli.console import NewFolder, Seed
 
-Scene = Literal["jet"]
+Scene = Literal["jet", "guard"]
 
 
 def simulate(
     scene: Annotated[Scene, typer.Argument(help="What to simulate.")],
     out: NewFolder,
-    images: Annotated[int, typer.Option(min=1, max=1_000_000, metavar="N")] = 450,
+    images: Annotated[
+        int | None,
+        typer.Option(min=1, max=1_000_000, metavar="N", help="[default: enough to train on]"),
+    ] = None,
     seed: Seed = 0,
 ) -> None:
     """Write a simulated data set, with exact labels."""
-    from specks.simulation.dataset import simulate_jet
+    from specks.simulation import dataset
 
-    simulate_jet(out, images, seed)
-    print(f"{out}: {images} simulated images")
+    getattr(dataset, f"simulate_{scene}")(out, seed=seed, **({"images": images} if images else {}))
+    print(out)

@@ -15,10 +15,10 @@ from specks.evaluation.precision import MIN_CONFIDENCE
 from specks.evaluation.results import read_results
 from specks.evaluation.scores import Evaluation
 from specks.evaluation.thresholds import pick_thresholds
-from specks.files import StrPath, fingerprint
+from specks.files import StrPath, fingerprint, walk
 from specks.progress import log, reported
 from specks.runtime.detector import Detector
-from specks.sources.reader import read_image
+from specks.sources.reader import image_size, is_image, read_image
 from specks.threads import map_ahead
 
 
@@ -62,11 +62,22 @@ def _in_model_classes(
     return (*known, *unknown), [replace(s, class_id=table[s.class_id]) for s in samples]
 
 
+def _clean_samples(folder: StrPath) -> list[Sample]:
+    if not (paths := [Path(path) for path in walk(folder) if is_image(path)]):
+        raise FileError(folder, "holds no images")
+    return [Sample(p, p.name, *image_size(p), np.empty((0, 4)), np.empty(0, int)) for p in paths]
+
+
 def score_detector(
-    detector: Detector, dataset: Dataset, split: str | None = None, bits: int | None = None
+    detector: Detector,
+    dataset: Dataset,
+    split: str | None = None,
+    bits: int | None = None,
+    clean: StrPath | None = None,
 ) -> Evaluation:
     split, samples = choose_split(dataset, split)
     names, samples = _in_model_classes(dataset, samples, detector.class_names)
+    samples = samples + (_clean_samples(clean) if clean else [])
 
     def load(sample: Sample) -> tuple[Sample, NDArray, str]:
         return sample, detector.prepare(read_image(sample.image), bits), fingerprint(sample.image)
@@ -82,7 +93,15 @@ def score_detector(
         for seen in (set(card.trained_on), set(card.tuned_on))
     )
     thresholds = card.thresholds + (1.0,) * (len(names) - len(card.thresholds))
-    return Evaluation(samples, findings, thresholds, split, trained, tuned - trained)
+    return Evaluation(
+        samples,
+        findings,
+        thresholds,
+        split,
+        trained,
+        tuned - trained,
+        stop_threshold=card.stop_threshold,
+    )
 
 
 def score_results(file: Path, dataset: Dataset, split: str | None = None) -> Evaluation:
@@ -99,10 +118,16 @@ def evaluate(
     split: str | None = None,
     device: str = "cpu",
     bits: int | None = None,
+    clean: StrPath | None = None,
 ) -> Evaluation:
-    """Score a model file, a run folder, a Detector or a COCO results file (.json) on `data`."""
+    """Score a model file, a run folder, a Detector or a COCO results file (.json) on `data`.
+
+    `clean` is a folder of further images that show no object, for counting false stops.
+    """
     if not isinstance(model, Detector):
         if Path(model).suffix.lower() == ".json":
+            if clean:
+                raise FileError(model, "holds results, so it cannot be run on clean images")
             return score_results(Path(model), load_dataset(data).require_sound(), split)
         model = Detector.load(model, device=device)
-    return score_detector(model, load_dataset(data).require_sound(), split, bits)
+    return score_detector(model, load_dataset(data).require_sound(), split, bits, clean)

@@ -12,6 +12,7 @@ from specks.datasets.dataset import Sample
 from specks.detections import Detections
 from specks.evaluation.matching import Matches, rates
 from specks.evaluation.precision import SIZES, AveragePrecision
+from specks.evaluation.stops import Stops, placement_trial
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,7 @@ class Evaluation:
     trained_on: frozenset[int] = frozenset()  # rows of the samples that the model trained on
     tuned_on: frozenset[int] = frozenset()  # and those that picked its checkpoint and thresholds
     history_known: bool = True  # False when nobody can tell, as for another detector's results
+    stop_threshold: float | None = None
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -46,6 +48,21 @@ class Evaluation:
     @cached_property
     def confusion(self) -> NDArray:
         return self.matches.confusion(self.reported, len(self.class_names))
+
+    @cached_property
+    def stops(self) -> Stops:
+        return Stops.of(self.samples, self.findings)
+
+    @cached_property
+    def station(self) -> dict[str, Any]:
+        """The figures at the threshold that a station would use."""
+        threshold = self.stop_threshold or self.stops.threshold()
+        confusion = self.matches.confusion(
+            self.matches.confidence >= threshold, len(self.class_names)
+        )
+        return self.stops.summary(threshold) | {
+            "trial": placement_trial(confusion, self.class_names)
+        }
 
     def _figures(
         self,
@@ -112,9 +129,11 @@ class Evaluation:
         if not self.history_known:
             return f"{scored} Thresholds were picked on these same images."
         if self.trained_on:
-            return f"{scored} The model TRAINED on {len(self.trained_on)} of them, so these figures flatter it."
+            trained = f"The model TRAINED on {len(self.trained_on)} of them"
+            return f"{scored} {trained}, so these figures flatter it."
         if self.tuned_on:
-            return f"{scored} None trained the model, but {len(self.tuned_on)} picked its checkpoint and thresholds."
+            tuned = f"{len(self.tuned_on)} picked its checkpoint and thresholds"
+            return f"{scored} None trained the model, but {tuned}."
         return f"{scored} The model had seen none of them."
 
     def summary(self) -> dict[str, Any]:
@@ -128,5 +147,6 @@ class Evaluation:
             "unseen": self.unseen and {"images": len(self.unseen.samples), **self.unseen.overall},
             "classes": self.by_class,
             "sizes": self.by_size,
+            "station": self.station,
             "confusion": {"labels": [*self.class_names, None], "counts": self.confusion.tolist()},
         }

@@ -1,6 +1,7 @@
 """CSV files that a spreadsheet opens safely."""
 
 import csv
+import io
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -11,15 +12,20 @@ def _as_text(cell: object) -> object:
     return f"'{cell}" if is_formula else cell
 
 
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_as_text, row) for row in rows)
+    return text.getvalue()
+
+
 class Table:
     def __init__(self, path: Path, columns: Iterable[str]) -> None:
         # The byte-order mark is how Excel knows that the file is UTF-8.
         self._file = path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="")
-        self._writer = csv.writer(self._file)
         self.add([columns])
 
     def add(self, rows: Iterable[Iterable[object]]) -> None:
-        self._writer.writerows(map(_as_text, row) for row in rows)
+        self._file.write(csv_text(rows))
         self._file.flush()
 
     def close(self) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from specks.evaluation.scores import Evaluation
+from specks.evaluation.stops import LEVELS, MISS_COST
 from specks.reports.gallery import galleries
 from specks.reports.page import write_page
 from specks.reports.plots import line_plot
@@ -35,6 +36,26 @@ def _score_plots(evaluation: Evaluation) -> list[dict[str, str]]:
         ),
         line_plot("F1 by threshold", "confidence", "F1", f1, **_UNIT_SQUARE),
     ]
+
+
+def _trade_plot(evaluation: Evaluation) -> dict[str, str]:
+    missed, false = evaluation.stops.counts(LEVELS)
+    cost = MISS_COST * missed + false
+    lines = {
+        "missed objects": (LEVELS, missed),
+        "frames with a stray finding": (LEVELS, false),
+        f"{MISS_COST} × missed + stray": (LEVELS, cost),
+        "the station's threshold": ([evaluation.station["threshold"]] * 2, [0, cost.max()]),
+    }
+    top = max(3 * cost.min(), false.max(), 10) * 1.1
+    return line_plot(
+        "Misses against false stops",
+        "threshold",
+        "count",
+        lines,
+        xlim=(0, 1),
+        ylim=(-0.02 * top, top),
+    )
 
 
 def _training_plots(history: Sequence[Mapping[str, float]]) -> list[dict[str, str]]:
@@ -74,6 +95,7 @@ def write_evaluation_report(
         confusion_names=[(*evaluation.class_names, "nothing")[index] for index in shown],
         confusion=confusion[np.ix_(shown, shown)].tolist(),
         plots=_score_plots(evaluation),
+        trade=_trade_plot(evaluation),
         training_plots=_training_plots(history) if history else [],
         **galleries(evaluation),
     )

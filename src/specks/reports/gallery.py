@@ -3,38 +3,27 @@
 from collections import defaultdict
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from specks import boxes, images
-from specks.drawing import draw, outline
+from specks import images
+from specks.drawing import draw, magnified
 from specks.evaluation.scores import Evaluation
 from specks.reports.page import picture
 from specks.sources.reader import read_image
 from specks.threads import map_ahead
 
-_CROPS, _CROP_SIDE = 12, 160
+_CROPS = 12
 _EXAMPLE_SIDE = 1024
 _LABEL_COLOUR, _FINDING_COLOUR = (0, 200, 255), (255, 60, 60)
 
 
 def _crop(evaluation: Evaluation, image: int, rgb: NDArray, focus: NDArray) -> str:
     """The surroundings of a box, with the labels and reported findings there."""
-    side = max(2.2 * boxes.sides(focus).max(), 40)
-    zoom, corner = _CROP_SIDE / side, boxes.centres(focus) - side / 2
-    shift = -corner * zoom + (zoom - 1) / 2  # OpenCV counts from pixel centres
-    matrix = np.array([[zoom, 0, shift[0]], [0, zoom, shift[1]]])
-    crop = cv2.warpAffine(rgb, matrix, (_CROP_SIDE, _CROP_SIDE), borderValue=(128, 128, 128))
     matches = evaluation.matches
     findings = matches.xyxy[(matches.image == image) & evaluation.reported]
-    for colour, xyxy in (
-        (_LABEL_COLOUR, evaluation.samples[image].xyxy),
-        (_FINDING_COLOUR, findings),
-    ):
-        for box in (xyxy - np.tile(corner, 2)) * zoom:
-            outline(crop, box, colour, 2)
-    return picture(crop)
+    outlined = {_LABEL_COLOUR: evaluation.samples[image].xyxy, _FINDING_COLOUR: findings}
+    return picture(magnified(rgb, focus, outlined))
 
 
 def _worst(evaluation: Evaluation) -> list[tuple[str, int, NDArray, str]]:

@@ -8,6 +8,7 @@ import jinja2
 from numpy.typing import NDArray
 
 from specks import __version__, images
+from specks.evaluation.intervals import as_text
 from specks.files import write_atomically
 
 REPORT_FILE = "report.html"
@@ -30,6 +31,7 @@ def write_page(path: Path, template: str, **content: Any) -> None:
         lstrip_blocks=True,
     )
     environment.filters["score"] = lambda value: "–" if value is None else f"{value:.3f}"
+    environment.filters["share"] = as_text
     page = environment.get_template(template).render(version=__version__, **content)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, page.encode(errors="backslashreplace"))

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from specks.errors import FileError, blamed_on, validated
+from specks.runtime.look import Look
 from specks.settings import Record
 
 FORMAT_VERSION = 1
@@ -42,11 +43,11 @@ class Tiling(Record):
 
 
 class Appearance(Record):
-    """What the training frames looked like. Ranges are from the least to the most seen."""
+    """What the training frames looked like. Each number ranged from `least` to `most`."""
 
     sizes_wh: tuple[tuple[int, int], ...]
-    brightness: tuple[float, float]  # mean, as a share of white
-    sharpness: tuple[float, float]
+    least: Look
+    most: Look
 
 
 class ModelCard(Record):
@@ -54,6 +55,7 @@ class ModelCard(Record):
     architecture: str
     class_names: tuple[str, ...]
     thresholds: tuple[float, ...]
+    stop_threshold: float  # for a station that stops on any finding
     nms_iou: float
     preparation: Preparation
     tiling: Tiling

@@ -1,15 +1,20 @@
 """From a network's output maps to candidate boxes, and from candidates to one box per object."""
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from specks.boxes import overlapping_pairs
+from specks.errors import SpecksError
 from specks.runtime.tiles import Span
 
 # Candidates with this share of the winner's confidence have a say in where its box lies.
 VOTER_SHARE = 0.5
 # Boxes of two classes that agree this well are one object.
 _SAME_OBJECT_IOU = 0.8
+# Under a confidence of 0.12 only peaks count, or a faint haze would make every cell a candidate.
+_FAINT_LOGIT = -2.0
+_NEIGHBOURS = np.ones((3, 3), np.uint8)
 _OUTWARDS = np.array([-1, -1, 1, 1], np.float32)
 
 
@@ -21,21 +26,22 @@ def decode(
     `maps` is (classes + 4, H, W): a logit for each class, then the distances in strides from the
     cell's centre to the box's left, top, right and bottom.
     """
-    core = maps[
-        :,
-        (y.core_start - y.start) // stride : (y.core_stop - y.start) // stride,
-        (x.core_start - x.start) // stride : (x.core_stop - x.start) // stride,
-    ]
-    best = core[:-4].max(0).ravel()
+    best = maps[:-4].max(0)
     if np.isnan(best.max()):  # every comparison below would be false: "nothing found"
-        raise FloatingPointError("the model's output is not a number")
-    chosen = (best >= min_logit).nonzero()[0]
-    rows, columns = np.divmod(chosen, core.shape[2])
-    cells = core[:, rows, columns].T
+        raise SpecksError("the model's output is not a number")
+    wanted = best >= min_logit
+    if min_logit < _FAINT_LOGIT:
+        wanted &= best >= np.minimum(cv2.dilate(best, _NEIGHBOURS), _FAINT_LOGIT)
+    core = (
+        slice((y.core_start - y.start) // stride, (y.core_stop - y.start) // stride),
+        slice((x.core_start - x.start) // stride, (x.core_stop - x.start) // stride),
+    )
+    rows, columns = np.divmod(np.flatnonzero(wanted[core]), wanted[core].shape[1])
+    cells = maps[:, *core][:, rows, columns].T
     corner = np.array([x.core_start, y.core_start] * 2, np.float32)
     centres = np.array([columns, rows, columns, rows], np.float32).T + 0.5
     xyxy = (centres + cells[:, -4:] * _OUTWARDS) * stride + corner
-    return xyxy, best[chosen], cells[:, :-4].argmax(1)
+    return xyxy, best[core][rows, columns], cells[:, :-4].argmax(1)
 
 
 def merge(

@@ -1,6 +1,5 @@
 """Bringing a frame to a model's channels, scale and bit depth."""
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,7 +26,7 @@ def _white_of_deep(frame: Frame, pixels: NDArray, white: int, usual: Appearance 
     if white < 2**15 and (typical := np.median(sample)) > 2 * white:
         cause = f"has values around {typical:.0f}, and the model's go up to {white}"
         raise FileError(frame.source, f"{cause}; {_HOW_TO_SAY}")
-    darkest = usual.brightness[0] * white if usual else 0
+    darkest = usual.least.brightness * white if usual else 0
     if sample.mean() < darkest / 4 and 0 < (peak := int(pixels.max())) <= white // 4:
         cause = (
             f"has values up to {peak}, and the model's go up to {white}: it is dark or shallower"
@@ -51,11 +50,3 @@ def prepare(
         stretched = pixels * np.float32(how.white / white)
         pixels = np.minimum(stretched.round(), how.white).astype(dtype)
     return images.with_channels(pixels, how.channels)
-
-
-def brightness_and_sharpness(prepared: NDArray, white: int) -> tuple[float, float]:
-    """The mean as a share of white, and the Laplacian's spread relative to the frame's own."""
-    grey = images.with_channels(prepared, 1)
-    mean, spread = (value.item() for value in cv2.meanStdDev(grey))
-    detail = cv2.meanStdDev(cv2.Laplacian(grey, cv2.CV_32F))[1].item()
-    return mean / white, detail / max(spread, 1e-6)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from specks.errors import FileError, SpecksError, extras_explained
 from specks.files import StrPath, walk
 from specks.sources import live, pictures
+from specks.sources.camera import Camera, CameraSettings
 from specks.sources.frame import Frame
 from specks.threads import read_ahead
 
@@ -35,8 +36,18 @@ def is_image(path: StrPath) -> bool:
     return _kind(path) in ("pictures", "tiff")
 
 
+def is_camera(source: StrPath) -> bool:
+    return str(source).startswith(("basler:", "genicam:"))
+
+
+def camera_for(source: str, settings: CameraSettings) -> Camera:
+    return _module(source.partition(":")[0], source).Driver(source, settings)
+
+
 def is_live(source: StrPath) -> bool:
-    return bool(_WEBCAM.fullmatch(str(source)) or _STREAM.fullmatch(str(source)))
+    return is_camera(source) or bool(
+        _WEBCAM.fullmatch(str(source)) or _STREAM.fullmatch(str(source))
+    )
 
 
 def is_video(source: StrPath) -> bool:
@@ -91,7 +102,9 @@ def read_preview(path: StrPath, min_side: int) -> NDArray:
 
 
 def _read_one(source: StrPath, channel: int | None) -> Iterator[Frame]:
-    if webcam := _WEBCAM.fullmatch(str(source)):
+    if is_camera(source):
+        yield from live.keep_up(camera_for(str(source), CameraSettings()).stream(), str(source))
+    elif webcam := _WEBCAM.fullmatch(str(source)):
         yield from live.keep_up(live.read_webcam(int(webcam[1])), str(source))
     elif stream := _STREAM.fullmatch(str(source)):
         name = stream[1] + stream[2]  # passwords come before the @ or after the ?
@@ -132,7 +145,7 @@ def read_frames(
     on_error: Callable[[FileError], None] | None = None,
     skip: StrPath | None = None,
 ) -> Iterator[Frame]:
-    """Frames of files, folders, `rtsp://` streams and `webcam:N`, decoded ahead of their use.
+    """Frames of files, folders, `rtsp://` streams and cameras, decoded ahead of their use.
 
     A source that fails raises, or is handed to `on_error` while the others go on. `skip` is a
     folder to leave out, such as the one that results go to.

@@ -13,6 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from specks.networks.catalogue import Options
 from specks.runtime.card import Appearance, Preparation
 from specks.runtime.detector import Detector
+from specks.runtime.look import Look
 from specks.runtime.tiles import round_up
 from specks.sources.frame import Frame
 from specks.training.export import export
@@ -77,7 +78,7 @@ def untrained_model(
         class_names=tuple(map(str, range(classes))),
         preparation=Preparation(channels=channels),
         levels=Levels(mean=(0.5,) * channels, spread=0.25),
-        appearance=Appearance(sizes_wh=(size_wh,), brightness=(0, 1), sharpness=(0, 0)),
+        appearance=Appearance(sizes_wh=(size_wh,), least=Look(), most=Look()),
         input_wh=(width, height),
         batch=1,
         large_px=0,
@@ -98,5 +99,5 @@ def untrained_cost(
     shape = (*size_wh[::-1], channels)
     pixels = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8).squeeze()
     graph, session = export(model, pixels)
-    detector = Detector(model.card((1.0,) * classes), session)
+    detector = Detector(model.card(), session)
     return cost_of(model, detector, len(graph), Frame(pixels, "noise"))

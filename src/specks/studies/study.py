@@ -63,14 +63,15 @@ def read_study(
     file: Path,
     *,
     data: Path | None = None,
+    recipe: str | None = None,
     minutes: float | None = None,
     epochs: int | None = None,
     seeds: list[int] | None = None,
 ) -> Study:
     """Every row is checked now, not hours into the study. The arguments replace the file's."""
     changes: dict[str, object] = {"minutes": minutes, "epochs": epochs} if minutes or epochs else {}
-    changes |= {"data": data.absolute()} if data else {}
-    study = read_settings(file, Study, **changes, **({"seeds": seeds} if seeds else {}))
+    given = {"data": data and data.absolute(), "recipe": recipe, "seeds": seeds}
+    study = read_settings(file, Study, **changes, **{k: v for k, v in given.items() if v})
     if study.data is None:
         raise FileError(file, "names no data; add `data = ...`, or give --data")
     for entry in study.models:

@@ -16,7 +16,7 @@ from specks.training.validation import Validation
 
 CHECKPOINT_EVERY_S = 10.0
 _CHECKS = 16
-_MOST_TIME_VALIDATING = 0.04
+_MOST_TIME_VALIDATING = 0.03
 _LEAST_GAIN = 0.001
 _NOISE = 0.015  # an earlier checkpoint must beat the last by this much to be chosen
 _LEAST_STEPS = 20
@@ -70,8 +70,7 @@ class Loop:
 
     def _validate(self) -> float:
         began, averaged = time.monotonic(), self._learner.averaged
-        card = averaged.card((1.0,) * len(self._plan.class_names))
-        scores = self._validation.watch(Detector(card, Deployed(averaged).run))
+        scores = self._validation.watch(Detector(averaged.card(), Deployed(averaged).run))
         self._watch_s = time.monotonic() - began
         self._validating_s += self._watch_s
         fitness, progress = (scores["map50"] + scores["map50_95"]) / 2, self.progress

@@ -57,17 +57,18 @@ class Model(nn.Module):
             exact=exact,
         )
 
-    def card(self, thresholds: tuple[float, ...], **history: tuple[str, ...]) -> ModelCard:
+    def card(self) -> ModelCard:
+        """Its thresholds are still to be picked."""
         plan = self.plan
         return ModelCard(
             architecture=plan.architecture,
             class_names=plan.class_names,
-            thresholds=thresholds,
+            thresholds=(1.0,) * len(plan.class_names),
+            stop_threshold=1.0,
             nms_iou=plan.recipe.nms_iou,
             preparation=plan.preparation,
             tiling=self.tiling(),
             appearance=plan.appearance,
-            **history,  # type: ignore[arg-type]
         )
 
 

@@ -96,7 +96,7 @@ def working_scale(objects: Objects) -> float:
     scale = 1.0
     while frame * scale**2 > _SMALL_FRAME_PX and thin * scale / 2 >= 6:
         is_costly = frame * scale**2 > _LARGE_FRAME_PX or objects.large * scale > 400
-        if small * scale / 2 < (10 if is_costly else 16):
+        if small * scale / 2 < (8 if is_costly else 16):
             break
         scale /= 2
     return scale

@@ -12,6 +12,7 @@ from specks.datasets.load import load_dataset
 from specks.errors import FileError
 from specks.evaluation.matching import Matches
 from specks.evaluation.scores import Evaluation
+from specks.evaluation.stops import Stops
 from specks.evaluation.thresholds import pick_thresholds
 from specks.files import StrPath, write_atomically
 from specks.progress import clock, log
@@ -182,9 +183,11 @@ def _train(
     if team.leads:
         progress = loop.progress
         epochs = progress.step / learner.sampler.steps_per_epoch
+        processes = f", {team.size} processes" if team.size > 1 else ""
         facts |= {
             "Data": dataset.path,
-            "Training": f"{progress.step} steps, {epochs:.1f} epochs, {clock(progress.seconds)} on {team.device.type}, seed {plan.seed}",
+            "Training": f"{progress.step} steps, {epochs:.1f} epochs, seed {plan.seed}",
+            "Time": f"{clock(progress.seconds)} on {team.device.type}{processes}",
         }
         trained = class_counts(training, len(plan.class_names)) > 0
         evaluation = _publish(run, learner.best.cpu(), validation, trained.tolist(), seen())
@@ -207,9 +210,13 @@ def _facts(plan: Plan, model: Model, images: str) -> dict[str, object]:
     how, parameters = plan.preparation, sum(weights.numel() for weights in model.parameters())
     scale = f"long side {how.long_side} px" if how.long_side else f"scale {how.scale:g}"
     gamma = f", gamma {how.gamma:g}" if how.gamma != 1 else ""
+    strides, kind = (
+        ", ".join(map(str, model.network.strides)),
+        "grey" if how.channels == 1 else "colour",
+    )
     return {
-        "Model": f"{plan.architecture}, {parameters:,} parameters, strides {', '.join(map(str, model.network.strides))}",
-        "Input": f"{how.white.bit_length()}-bit {'grey' if how.channels == 1 else 'colour'}, {scale}{gamma}",
+        "Model": f"{plan.architecture}, {parameters:,} parameters, strides {strides}",
+        "Input": f"{how.white.bit_length()}-bit {kind}, {scale}{gamma}",
         "Batches": "{} of {}×{} px".format(plan.batch, *plan.input_wh),
         "Images": images,
     }
@@ -226,14 +233,18 @@ def _publish(
     samples = validation.samples
     storage.save(run.weights, Weights(plan=model.plan, **seen), model.state_dict())  # type: ignore[arg-type]
     graph, session = export(model, validation.frames[samples[0]])
-    findings = validation.find(Detector(model.card((1.0,) * len(trained)), session), samples)
+    findings = validation.find(Detector(model.card(), session), samples)
     picked = pick_thresholds(Matches.of(samples, findings), len(trained))
     thresholds = tuple(
         level if known else 1.0 for level, known in zip(picked, trained, strict=True)
     )
-    write_atomically(run.model, with_card(graph, model.card(thresholds, **seen)))
+    stop_threshold = Stops.of(samples, findings).threshold()
+    picks = {"thresholds": thresholds, "stop_threshold": stop_threshold}
+    write_atomically(run.model, with_card(graph, model.card().model_copy(update=picks | seen)))
     rows = frozenset(range(len(samples)))
-    evaluation = Evaluation(samples, findings, thresholds, "val", tuned_on=rows)
+    evaluation = Evaluation(
+        samples, findings, thresholds, "val", tuned_on=rows, stop_threshold=stop_threshold
+    )
     if validation.fingerprints <= set(seen["trained_on"]):
         return replace(evaluation, split="train", trained_on=rows)
     return evaluation

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from specks import images
 from specks.datasets.dataset import Sample
 from specks.runtime.card import Appearance, Preparation
-from specks.runtime.prepare import brightness_and_sharpness
+from specks.runtime.look import Look, look_of
 from specks.sources.reader import read_preview
 from specks.threads import map_ahead
 from specks.training.plan import Levels
@@ -52,13 +52,10 @@ def levels_of(prepared: list[NDArray], how: Preparation) -> Levels:
 
 
 def appearance_of(samples: list[Sample], prepared: list[NDArray], white: int) -> Appearance:
-    frames = spread_over(prepared, _FRAMES_SURVEYED)
-    brightness, sharpness = zip(
-        *(brightness_and_sharpness(frame, white) for frame in frames), strict=True
+    looks = list(map_ahead(lambda frame: look_of(frame, white), spread_over(prepared, 200)))
+    least, most = (
+        Look(**{name: extreme(getattr(look, name) for look in looks) for name in Look.model_fields})
+        for extreme in (min, max)
     )
     sizes = Counter((sample.width, sample.height) for sample in samples).most_common(16)
-    return Appearance(
-        sizes_wh=tuple(size for size, _ in sizes),
-        brightness=(min(brightness), max(brightness)),
-        sharpness=(min(sharpness), max(sharpness)),
-    )
+    return Appearance(sizes_wh=tuple(size for size, _ in sizes), least=least, most=most)

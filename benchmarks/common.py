@@ -1,0 +1,66 @@
+"""What the benchmarks share: the peers' environment, timing, and tables."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+import venv
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+HERE = Path(__file__).parent
+WORK = Path(os.environ.get("SPECKS_BENCHMARK_DIR", HERE / "work")).resolve()
+_PEER_PACKAGES = "ultralytics", "onnx", "onnxslim", "onnxruntime", "openvino", "nncf"
+_OFFLINE = {
+    "YOLO_OFFLINE": "1",
+    "YOLO_AUTOINSTALL": "false",
+    "ORT_DISABLE_TELEMETRY": "1",
+    "CI": "true",  # OpenVINO's telemetry
+    "NNCF_CI": "1",
+}
+
+
+def run_peer(script: str, *arguments: object) -> None:
+    """Ultralytics is AGPL, so it is installed and run apart from Specks."""
+    environment, config = WORK / "peers", WORK / "config"
+    python = environment / ("Scripts" if os.name == "nt" else "bin") / "python"
+    if not (environment / "ready").exists():
+        venv.create(environment, with_pip=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", *_PEER_PACKAGES], check=True)
+        (environment / "ready").touch()
+    (config / "Ultralytics").mkdir(parents=True, exist_ok=True)
+    (config / "Ultralytics" / "Arial.ttf").touch()  # or it would download one
+    variables = os.environ | _OFFLINE | {"YOLO_CONFIG_DIR": str(config), "OMP_NUM_THREADS": "2"}
+    command = [python, HERE / "peer" / script, *map(str, arguments)]
+    subprocess.run(command, check=True, cwd=WORK, env=variables, stdout=sys.stderr)
+
+
+def specks_command(*arguments: object) -> list[str]:
+    return [sys.executable, "-m", "specks", *map(str, arguments)]
+
+
+def measure(command: list[str]) -> tuple[float, float]:
+    """A command's wall seconds and its peak memory in MB. Linux only."""
+    began = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"failed: {command}")
+    return time.perf_counter() - began, usage.ru_maxrss / 1000
+
+
+def median_ms(call: Callable[[], object], seconds: float = 2) -> float:
+    call()
+    times: list[float] = []
+    while len(times) < 7 or sum(times) < seconds:
+        began = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - began)
+    return 1000 * statistics.median(times)
+
+
+def print_markdown(heading: list[str], rows: Iterable[Iterable[object]]) -> None:
+    print("|", " | ".join(heading), "|\n|" + " --- |" * len(heading))
+    for row in rows:
+        print("|", " | ".join(map(str, row)), "|", flush=True)

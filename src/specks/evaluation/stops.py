@@ -1,0 +1,79 @@
+"""Scores for a station that stops on any finding, and the sugar-bag paper's placement trial."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from specks import boxes
+from specks.datasets.dataset import Sample
+from specks.detections import Detections
+from specks.evaluation.intervals import share_with_interval
+
+MISS_COST = 10  # in false stops
+LEVELS = np.arange(5, 96) / 100
+_ON_THE_OBJECT_IOU = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Stops:
+    """A finding on an object stops the robot, whatever its class and however loose its box."""
+
+    objects: NDArray  # the confidence of the surest finding on each
+    strays: NDArray  # for each frame, of its surest finding that is on no object
+    is_clean: NDArray
+
+    @classmethod
+    def of(cls, samples: list[Sample], findings: list[Detections]) -> Self:
+        objects, strays = [], []
+        for sample, found in zip(samples, findings, strict=True):
+            together = np.concatenate([found.xyxy, sample.xyxy])
+            finding, label, _ = boxes.overlapping_pairs(together, _ON_THE_OBJECT_IOU)
+            across = (finding < len(found)) & (label >= len(found))
+            surest = np.zeros(len(sample.xyxy))
+            np.maximum.at(surest, label[across] - len(found), found.confidence[finding[across]])
+            objects.append(surest[sample.is_object])
+            strays.append(np.delete(found.confidence, finding[across]).max(initial=0))
+        is_clean = np.array([len(sample.xyxy) == 0 for sample in samples])
+        return cls(np.concatenate(objects), np.array(strays), is_clean)
+
+    def counts(self, levels: NDArray) -> tuple[NDArray, NDArray]:
+        """Missed objects, and frames with a stray finding, at each threshold."""
+        missed = np.sort(self.objects).searchsorted(levels)
+        return missed, len(self.strays) - np.sort(self.strays).searchsorted(levels)
+
+    def threshold(self) -> float:
+        """The cheapest level. Among equals it leans to the low side, where misses are rarer."""
+        missed, false = self.counts(LEVELS)
+        cost = MISS_COST * missed + false
+        cheapest = LEVELS[cost == cost.min()]
+        return float(cheapest[len(cheapest) // 4])
+
+    def summary(self, threshold: float) -> dict[str, Any]:
+        clean = self.strays[self.is_clean]
+        return {
+            "threshold": threshold,
+            "missed": share_with_interval(int((self.objects < threshold).sum()), len(self.objects)),
+            "false_stops": share_with_interval(int((clean >= threshold).sum()), len(clean)),
+        }
+
+
+def placement_trial(confusion: NDArray, class_names: tuple[str, ...]) -> dict[str, dict[str, Any]]:
+    """T: found as its class; F: found as another; E: found where nothing is. Pr ignores misses."""
+    trial = {}
+    for index, name in enumerate(class_names):
+        true, extra, missed = (
+            int(confusion[at]) for at in ((index, index), (-1, index), (index, -1))
+        )
+        false = int(confusion[index, :-1].sum()) - true
+        if true + false + extra + missed:
+            trial[name] = {
+                "T": true,
+                "F": false,
+                "E": extra,
+                "Pr": share_with_interval(true, true + false + extra),
+                "Ac": share_with_interval(extra, true + false + extra),
+                "missed": share_with_interval(missed, true + false + missed),
+            }
+    return trial

@@ -1,0 +1,1 @@
+"""The foreign-object station: cameras in, a fail-safe verdict to the PLC."""

@@ -1,0 +1,105 @@
+"""From the cameras' frames to a result. Anything unexpected is a fault."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from specks import boxes
+from specks.guard.handshake import Request
+from specks.guard.placing import counted_once, on_the_bag
+from specks.guard.post import Frozen
+from specks.guard.settings import StationCamera
+from specks.guard.verdicts import Fault, Result
+from specks.runtime.detector import Detector
+from specks.runtime.look import look_of, trouble_with
+from specks.sources.camera import CameraLost
+from specks.sources.frame import Frame
+
+_TROUBLES = {
+    "dark": Fault.DARK,
+    "saturated": Fault.SATURATED,
+    "blurred": Fault.BLURRED,
+    "unfamiliar": Fault.NO_BAG,
+}
+_CONTEXT_PX = 96  # around a region, so that an object on its edge is seen whole
+
+
+class _Unfit(Exception):
+    """The arguments are the fault and its cause."""
+
+
+class Inspector:
+    def __init__(
+        self, detector: Detector, cameras: Sequence[StationCamera], threshold: float | None
+    ) -> None:
+        self.detector, self._cameras = detector, cameras
+        self.threshold = threshold or detector.card.stop_threshold
+
+    def sizes(self, camera: StationCamera) -> Sequence[tuple[int, ...]]:
+        stated = camera.size or (camera.sensor_region and camera.sensor_region[2:])
+        return [stated] if stated else self.detector.card.appearance.sizes_wh
+
+    def _require_normal(self, prepared: NDArray) -> None:
+        card = self.detector.card
+        look = look_of(prepared, card.preparation.white)
+        if trouble := trouble_with(look, card.appearance.least, card.appearance.most):
+            raise _Unfit(_TROUBLES[trouble[0]], trouble[1])
+
+    def findings(self, index: int, frame: Frame) -> list[dict[str, Any]]:
+        camera, detector = self._cameras[index], self.detector
+        size = frame.width, frame.height
+        if size not in (sizes := self.sizes(camera)):
+            raise _Unfit(Fault.WRONG_SIZE, "the frame is {}×{}, not {}×{}".format(*size, *sizes[0]))
+        region = boxes.clip(np.array(camera.region or (0, 0, *size)), *size)
+        if boxes.area(region) == 0:
+            raise _Unfit(Fault.WRONG_SIZE, "its region lies outside the {}×{} frame".format(*size))
+        left, top = 0, 0
+        if not detector.card.preparation.long_side:  # or cutting would change the scale
+            left, top, right, bottom = boxes.clip(
+                region + _CONTEXT_PX * np.array([-1, -1, 1, 1]), *size
+            ).tolist()
+            frame = replace(frame, pixels=frame.pixels[top:bottom, left:right])
+        prepared = detector.prepare(frame)
+        x1, y1, x2, y2 = (
+            ((region - (left, top) * 2) * prepared.shape[1] / frame.width).round().astype(int)
+        )
+        self._require_normal(prepared[y1:y2, x1:x2])
+        found = detector.find(prepared, frame.width, frame.height, self.threshold)
+        found = replace(found, xyxy=found.xyxy + (left, top) * 2)
+        records = found[boxes.intersection(found.xyxy, region) > 0].to_records()
+        return [
+            {"camera": index, **record, "xyxy_mm": on_the_bag(record["xyxy"], camera)}
+            for record in records
+        ]
+
+    def inspect(self, request: Request, grabs: Sequence[Future[tuple[Frame, float]]]) -> Result:
+        """Each frame is judged as it comes, while the others may still be on their way."""
+        frames, findings, faults, in_hand = {}, [], [], request.began
+        for index, grab in enumerate(grabs):
+            try:
+                frame, at = grab.result()
+                frames[index], in_hand = frame.pixels, max(in_hand, at)
+                if not faults and request.answer is None:
+                    findings += self.findings(index, frame)
+            except _Unfit as unfit:
+                faults.append((unfit.args[0], f"{self._cameras[index].title}: {unfit.args[1]}"))
+            except Exception as error:
+                faults.append(
+                    (_fault_of(error, grabbed=index in frames), str(error) or repr(error))
+                )
+        fault, cause = faults[0] if faults else (Fault.NONE, "")
+        return Result(
+            fault, cause, counted_once(findings), frames, 1000 * (in_hand - request.began)
+        )
+
+
+def _fault_of(error: Exception, *, grabbed: bool) -> Fault:
+    if grabbed:
+        return Fault.INFERENCE
+    if isinstance(error, Frozen):
+        return Fault.FROZEN
+    return Fault.CAMERA_LOST if isinstance(error, CameraLost) else Fault.GRAB_FAILED

@@ -1,0 +1,138 @@
+"""What the operator's page asks of the station."""
+
+import shutil
+import tempfile
+from dataclasses import asdict
+from functools import lru_cache
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import fastapi
+from fastapi import APIRouter, BackgroundTasks, HTTPException, Response
+from fastapi.responses import FileResponse
+from numpy.typing import NDArray
+
+from specks.guard.pictures import close_up, stitched
+from specks.guard.reviewed import export_reviewed
+from specks.guard.station import Station
+from specks.records.database import Entry
+from specks.sources.reader import read_image
+from specks.web.downloads import csv_download, local_time
+from specks.web.server import jpeg
+
+STATIC = Path(__file__).with_name("static")
+_HISTORY_ROWS, _FINDINGS_SHOWN = 12, 12
+_CSV_DETAILS = "request", "fault_code", "fault", "cause", "ms", "grab_ms"
+Id = Annotated[int, fastapi.Path(ge=0, lt=2**62)]
+
+
+def _brief(entry: Entry) -> dict[str, Any]:
+    findings = entry.details["findings"]
+    return asdict(entry) | {
+        "details": entry.details
+        | {"findings": findings[:_FINDINGS_SHOWN], "objects": len(findings)}
+    }
+
+
+def _csv_row(entry: Entry) -> list[object]:
+    findings = entry.details["findings"]
+    labels = "; ".join(finding["label"] for finding in findings)
+    details = map(entry.details.get, _CSV_DETAILS)
+    return [
+        entry.id,
+        local_time(entry.time),
+        entry.outcome,
+        *details,
+        len(findings),
+        labels,
+        entry.review,
+        entry.model,
+    ]
+
+
+def routes(station: Station) -> APIRouter:
+    api, database, handshake = APIRouter(), station.recorder.database, station.handshake
+
+    @lru_cache(maxsize=1)
+    def stored(paths: tuple[tuple[int, Path], ...]) -> dict[int, NDArray]:
+        return {camera: read_image(path).pixels for camera, path in paths}
+
+    def inspection(entry_id: int) -> tuple[Entry, dict[int, NDArray]]:
+        if (latest := station.latest) and latest[0].id == entry_id:
+            return latest
+        if (entry := database.entry(entry_id)) is None:
+            raise HTTPException(404, "no such inspection")
+        return entry, stored(
+            tuple(item for item in database.frames(entry_id).items() if item[1].exists())
+        )
+
+    @api.get("/state")
+    async def state() -> dict[str, Any]:
+        status, trouble = handshake.status(), station.trouble()
+        cause = trouble and (None if trouble.fault.name == "BUSY" else trouble.cause)
+        if not handshake.is_beating:
+            cause = "the inspection loop has stopped"
+        elif not handshake.linked:
+            cause = "there is no link to the PLC"
+        latest = station.latest and _brief(station.latest[0])
+        return {"registers": status._asdict(), "trouble": cause, "latest": latest}
+
+    @api.get("/history")
+    def history(
+        before: Annotated[int, fastapi.Query(ge=0, lt=2**62)] = 0, passes: bool = True
+    ) -> dict[str, Any]:
+        entries = database.newest(_HISTORY_ROWS, before=before, but="" if passes else "pass")
+        times = sorted(
+            entry.details["ms"] for entry in database.newest(100) if entry.outcome != "fault"
+        )
+        alarm = database.newest_alarm()
+        return {
+            "entries": list(map(_brief, entries)),
+            "alarm": alarm and _brief(alarm),
+            "counts": database.counts(86400),
+            "median_ms": times[len(times) // 2] if times else None,
+            "slowest_ms": times[-1] if times else None,
+            "deadline_ms": station.settings.deadline_ms,
+        }
+
+    @api.post("/confirm")
+    async def confirm() -> bool:
+        handshake.confirm()
+        return True
+
+    @api.post("/inspections/{entry_id}/review/{review}")
+    def review(entry_id: Id, review: Literal["real", "false"]) -> bool:
+        if (entry := database.entry(entry_id)) is None or not entry.details["findings"]:
+            raise HTTPException(404, "no such reject")
+        database.review(entry_id, review)
+        return True
+
+    @api.get("/inspections/{entry_id}/view.jpg")
+    def view(entry_id: Id) -> Response:
+        entry, frames = inspection(entry_id)
+        if not frames:
+            raise HTTPException(404, "its frames are not kept")
+        return jpeg(stitched(frames, entry.details))
+
+    @api.get("/inspections/{entry_id}/findings/{number}.jpg")
+    def finding(entry_id: Id, number: Id) -> Response:
+        entry, frames = inspection(entry_id)
+        for found in entry.details["findings"][number : number + 1]:
+            if found["camera"] in frames:
+                return jpeg(close_up(frames[found["camera"]], found["xyxy"]))
+        raise HTTPException(404, "no such finding, or its frame is not kept")
+
+    @api.get("/inspections.csv")
+    def table() -> Response:
+        columns = "id", "time", "verdict", *_CSV_DETAILS, "objects", "labels", "review", "model"
+        return csv_download("inspections.csv", columns, map(_csv_row, database.entries()))
+
+    @api.get("/reviewed.zip")
+    def reviewed(afterwards: BackgroundTasks) -> Response:
+        folder = tempfile.TemporaryDirectory()
+        afterwards.add_task(folder.cleanup)
+        data = Path(folder.name, "reviewed")
+        export_reviewed(database, station.inspector.detector.class_names, data)
+        return FileResponse(shutil.make_archive(str(data), "zip", data), filename="reviewed.zip")
+
+    return api

@@ -1,0 +1,78 @@
+"""The station file."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from specks.addresses import is_loopback
+from specks.plc.link import LinkSettings
+from specks.records.archive import Retention
+from specks.settings import LocalPath, Record
+from specks.sources.camera import CameraSettings
+from specks.sources.reader import is_camera, is_live
+from specks.web.server import PageSettings
+
+
+class StationCamera(CameraSettings):
+    source: str
+    name: str = ""
+    size: tuple[PositiveInt, PositiveInt] | None = None  # of its frames, if not as in training
+    region: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt] | None = None
+    position_mm: tuple[float, float] | None = None  # of the frame's top left corner, on the bag
+    px_per_mm: PositiveFloat | None = None
+
+    @field_validator("source")
+    @classmethod
+    def _camera_or_folder(cls, source: str, info: ValidationInfo) -> str:
+        if is_camera(source):
+            return source
+        if is_live(source):
+            raise ValueError("a stream may be seconds old; use a basler: or genicam: camera")
+        return str(info.context["folder"] / Path(source).expanduser()) if info.context else source
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if (self.position_mm is None) != (self.px_per_mm is None):
+            raise ValueError("give `position_mm` and `px_per_mm` together")
+        if self.region and not (
+            self.region[0] < self.region[2] and self.region[1] < self.region[3]
+        ):
+            raise ValueError("`region` is x1, y1, x2, y2, and must have an area")
+        return self
+
+    @property
+    def title(self) -> str:
+        return self.name or (self.source if is_camera(self.source) else Path(self.source).name)
+
+
+class StationSettings(Record):
+    model: LocalPath
+    store: LocalPath
+    deadline_ms: float = Field(600, gt=0, le=60_000)
+    go_ms: float = Field(2000, gt=0, le=60_000)
+    threshold: float | None = Field(None, gt=0, lt=1)
+    cameras: list[StationCamera] = Field(min_length=1, max_length=16)
+    plc: LinkSettings = LinkSettings()
+    page: PageSettings = PageSettings()
+    keep: Retention = Retention()
+
+    @model_validator(mode="after")
+    def _safe(self) -> Self:
+        replayed = [camera for camera in self.cameras if not is_camera(camera.source)]
+        if replayed and not is_loopback(self.plc.address.host):
+            raise ValueError(f"the folder {replayed[0].source} may answer a PLC only on loopback")
+        if len({camera.position_mm is None for camera in self.cameras}) > 1:
+            raise ValueError("give `position_mm` for every camera, or for none")
+        live = [camera.source for camera in self.cameras if is_camera(camera.source)]
+        if len(set(live)) < len(live):
+            raise ValueError("a camera is listed twice")
+        return self

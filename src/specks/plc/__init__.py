@@ -1,0 +1,1 @@
+"""Modbus TCP, as a server for a PLC or as a client of one."""

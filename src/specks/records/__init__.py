@@ -1,0 +1,1 @@
+"""What live applications keep: entries in SQLite, and frames beside them."""

@@ -1,0 +1,132 @@
+"""Frames on disk, written off the caller's path, and the limits on what a store keeps."""
+
+import queue
+import threading
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from numpy.typing import NDArray
+from pydantic import PositiveFloat, PositiveInt
+
+from specks import images
+from specks.errors import FileError, blamed_on
+from specks.files import write_atomically
+from specks.records.database import Database
+from specks.settings import Record
+
+_MOST_WAITING_BYTES = 600_000_000
+_LOSSLESS_UP_TO = 2_000_000  # values; PNG would take a second for a 10 MP frame
+_RETRY_S, _PRUNE_EVERY_S, _PRUNED_AT_ONCE = 0.25, 5, 500
+
+
+class Retention(Record):
+    days: PositiveFloat = 365
+    entries: PositiveInt = 2_000_000
+    frames_gb: PositiveFloat = 20
+
+
+class Archive:
+    """A frame that cannot be written waits in memory, and `trouble` says why."""
+
+    def __init__(self, database: Database, retention: Retention) -> None:
+        self._database, self._retention = database, retention
+        self._waiting: queue.SimpleQueue[tuple[int, float, int, NDArray] | None] = (
+            queue.SimpleQueue()
+        )
+        self._added_bytes = self._written_bytes = 0
+        self._failure: str | None = None
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    @property
+    def _is_full(self) -> bool:
+        return self._added_bytes - self._written_bytes > _MOST_WAITING_BYTES
+
+    @property
+    def trouble(self) -> str | None:
+        return self._failure or (
+            "frames come faster than the disk takes them" if self._is_full else None
+        )
+
+    def add(self, entry_id: int, at: float, frames: dict[int, NDArray]) -> None:
+        if not self._is_full:
+            for camera, pixels in frames.items():
+                self._added_bytes += pixels.nbytes
+                self._waiting.put((entry_id, at, camera, pixels))
+
+    def _write(self, entry_id: int, at: float, camera: int, pixels: NDArray) -> None:
+        suffix = ".jpg" if pixels.itemsize == 1 and pixels.size > _LOSSLESS_UP_TO else ".png"
+        name = f"frames/{datetime.fromtimestamp(at, UTC):%Y-%m-%d/%H%M%S}-{entry_id}-{camera + 1}{suffix}"
+        path, content = self._database.folder / name, images.encode(pixels, suffix)
+        # The row comes first, so that a kill leaves no file that retention does not know of.
+        self._database.execute(
+            "REPLACE INTO frames VALUES (?, ?, ?, ?)", entry_id, camera, name, len(content)
+        )
+        with blamed_on(path, "cannot be written"):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, content)
+
+    def _forget_frames(self, rows: list[tuple[int, int, str]]) -> None:
+        for entry_id, camera, name in rows:
+            path = self._database.folder / name
+            with (
+                blamed_on(path, "cannot be deleted"),
+                suppress(FileNotFoundError, NotADirectoryError),
+            ):
+                path.unlink()
+            with suppress(OSError):
+                path.parent.rmdir()
+            self._database.execute(
+                "DELETE FROM frames WHERE entry = ? AND camera = ?", entry_id, camera
+            )
+
+    def prune(self) -> None:
+        """The oldest go first, but frames that a person has reviewed go last."""
+        execute, retention = self._database.execute, self._retention
+        expired = (
+            "SELECT id FROM entries WHERE time < ?1 UNION ALL "
+            "SELECT id FROM entries WHERE id <= (SELECT max(id) FROM entries) - ?2 LIMIT ?3"
+        )
+        limits = time.time() - 86400 * retention.days, retention.entries, _PRUNED_AT_ONCE
+        while True:
+            self._forget_frames(
+                execute(
+                    f"SELECT entry, camera, path FROM frames WHERE entry IN ({expired})", *limits
+                )
+            )
+            if not execute(expired, *limits):
+                break
+            execute(f"DELETE FROM entries WHERE id IN ({expired})", *limits)
+        ((excess,),) = execute("SELECT total(bytes) - ? FROM frames", 1e9 * retention.frames_gb)
+        if excess > 0:
+            oldest = """SELECT entry, camera, path FROM (
+                SELECT *, total(bytes) OVER (ORDER BY review IS NOT NULL, entry, camera) - bytes AS before
+                FROM frames LEFT JOIN entries ON entry = id) WHERE before < ?"""
+            self._forget_frames(execute(oldest, excess))
+
+    def _work(self) -> None:
+        frame, pruned_at = None, 0.0
+        while True:
+            try:
+                if time.monotonic() - pruned_at > _PRUNE_EVERY_S:
+                    self.prune()
+                    pruned_at = time.monotonic()
+                if (frame := frame or self._waiting.get(timeout=_PRUNE_EVERY_S)) is None:
+                    return self.prune()
+                self._write(*frame)
+                self._written_bytes += frame[3].nbytes
+                frame = self._failure = None
+            except queue.Empty:
+                continue
+            except FileError as error:
+                if frame:
+                    self._failure = str(error)
+                if self._closing.wait(_RETRY_S):
+                    return None
+
+    def close(self) -> None:
+        self._closing.set()
+        self._waiting.put(None)
+        self._thread.join()

@@ -1,0 +1,109 @@
+"""Any GenICam camera, through harvesters and its maker's GenTL producer."""
+
+import os
+import threading
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from genicam.genapi import LogicalErrorException, is_available
+from harvesters.core import Harvester
+
+from specks.sources.camera import CameraLost, FeatureCamera, GrabFailed
+from specks.sources.frame import Frame
+
+_PRODUCER_PATH = "GENICAM_GENTL64_PATH"
+_ENUMERATING = threading.Lock()
+
+
+@cache
+def _harvester(producer: Path) -> Harvester:
+    """A process may load a producer only once."""
+    harvester = Harvester()
+    harvester.add_file(str(producer), check_existence=True, check_validity=True)
+    return harvester
+
+
+class Driver(FeatureCamera):
+    acquirer: Any = None
+
+    def _producers(self) -> list[Path]:
+        if self.settings.producer:
+            return [self.settings.producer.resolve()]
+        folders = filter(None, os.environ.get(_PRODUCER_PATH, "").split(os.pathsep))
+        if not (
+            found := [file.resolve() for folder in folders for file in Path(folder).glob("*.cti")]
+        ):
+            raise CameraLost(
+                self.source, f"needs its maker's .cti file in a folder on {_PRODUCER_PATH}"
+            )
+        return found
+
+    def _create(self) -> Any:
+        serial, found = self.source.partition(":")[2], []
+        with _ENUMERATING:
+            for producer in self._producers():
+                harvester = _harvester(producer)
+                # Updating the list closes the producer's open cameras, which then reconnect.
+                for refresh in (False, True):
+                    if refresh:
+                        harvester.update()
+                    serials = [info.serial_number for info in harvester.device_info_list]
+                    if serial in serials:
+                        return harvester.create(serials.index(serial))
+                found += serials
+        raise CameraLost(self.source, f"is not connected; found: {', '.join(found) or 'none'}")
+
+    def feature(self, name: str) -> Any | None:
+        with suppress(LogicalErrorException):
+            if is_available(node := self.acquirer.remote_device.node_map.get_node(name)):
+                return node
+        return None
+
+    def _assign(self, node: Any, value: object) -> None:
+        node.value = value
+
+    def open(self, *, on_request: bool) -> None:
+        with self.failing_as(CameraLost, "cannot be opened"):
+            self.acquirer, self._on_request = self._create(), on_request
+            self.configure()
+            if (trigger := self.feature("TriggerSource")) is not None:
+                self.configure_trigger(on_request=on_request, source_now=trigger.value)
+            self._has_trigger = trigger is not None
+            if self._has_trigger or not on_request:
+                self.acquirer.start()
+
+    def check(self) -> None:
+        with self.failing_as(CameraLost, "was disconnected"):
+            if not self.acquirer.is_valid():
+                raise CameraLost(self.source, "was disconnected")
+            self.acquirer.remote_device.node_map.Width.get_value(False, True)  # past the cache
+
+    def _fetch(self, timeout_s: float) -> Frame:
+        if (buffer := self.acquirer.try_fetch(timeout=timeout_s)) is None:
+            raise GrabFailed(self.source, f"gave no whole frame in {timeout_s:g} s")
+        with buffer:
+            part = buffer.payload.components[0]
+            return self.frame_of(part.data, part.width, part.height, part.data_format)
+
+    def grab(self, timeout_s: float) -> Frame:
+        with self.failing_as(GrabFailed, "gave no frame"):
+            if not self._on_request:
+                return self._fetch(timeout_s)
+            if self._has_trigger:
+                while stale := self.acquirer.try_fetch(timeout=0.001):
+                    stale.queue()
+                self.acquirer.remote_device.node_map.TriggerSoftware.execute()
+                return self._fetch(timeout_s)
+            self.acquirer.start()  # with no trigger, only a stopped camera queues nothing
+            try:
+                return self._fetch(timeout_s)
+            finally:
+                self.acquirer.stop()
+
+    def close(self) -> None:
+        acquirer, self.acquirer = self.acquirer, None
+        if acquirer is not None:
+            with suppress(Exception):  # it may be gone already
+                acquirer.destroy()

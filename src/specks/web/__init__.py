@@ -1,0 +1,1 @@
+"""The page server that live applications share."""

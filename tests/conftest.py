@@ -1,0 +1,23 @@
+import pytest
+from hypothesis import settings
+from support import write_set
+
+import specks
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    return write_set(tmp_path_factory.mktemp("shapes"), {"train": 40, "val": 8, "test": 8})
+
+
+@pytest.fixture(scope="session")
+def run(shapes, tmp_path_factory):
+    return specks.train(shapes, tmp_path_factory.mktemp("run"), epochs=90, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def detector(run):
+    return specks.Detector.load(run)

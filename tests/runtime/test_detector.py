@@ -1,0 +1,136 @@
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from support import scene, write
+from torchvision.ops import nms
+
+from specks import Detector, SpecksError
+from specks.boxes import iou
+from specks.runtime import tiles
+from specks.runtime.card import Tiling
+from specks.runtime.decode import merge
+
+
+def same(first, second, pixels=0.01):
+    order = [np.lexsort((found.xyxy[:, :2] // 4).T) for found in (first, second)]
+    first, second = first[order[0]], second[order[1]]
+    return first.labels == second.labels and np.allclose(first.xyxy, second.xyxy, atol=pixels)
+
+
+@pytest.mark.parametrize("size", [(128, 96), (37, 1020), (1001, 67)])
+def test_objects_are_found_in_frames_of_any_shape(detector, size):
+    pixels, xyxy, class_id = scene(900, *size)
+    found = detector(pixels)
+    overlap = iou(xyxy[:, None], found.xyxy[None])
+    assert len(found) == len(xyxy)
+    assert overlap.max(1).min() > 0.7
+    assert found.class_id[overlap.argmax(1)].tolist() == class_id.tolist()
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 500), (7, 3)])
+def test_tiny_frames_give_empty_results(detector, size):
+    found = detector(np.full(size, 70, np.uint8))
+    assert (found.xyxy.shape, found.labels) == ((0, 4), [])
+
+
+def test_the_model_decides_the_channels_and_depth(detector, tmp_path):
+    grey = scene(901)[0]
+    rgba = np.dstack([grey] * 3 + [np.full_like(grey, 255)])
+    views = [rgba, rgba[..., :3], grey[..., None], np.asfortranarray(grey)]
+    for frame in [*views, write(tmp_path / "a.png", rgba), grey.astype(np.uint16) * 257]:
+        assert same(detector(frame), detector(grey))
+
+
+def test_an_ambiguous_depth_is_refused_until_it_is_stated(detector):
+    grey = scene(902)[0]
+    with pytest.raises(SpecksError, match="bits"):
+        detector(grey.astype(np.uint16) * 16)
+    assert same(detector(grey.astype(np.uint16) * 16, bits=12), detector(grey), pixels=0.2)
+    with pytest.raises(SpecksError, match="float32"):
+        detector(grey.astype(np.float32))
+
+
+def test_thousands_of_objects_are_all_found_whatever_the_tiles(detector):
+    pixels, xyxy, _ = scene(903, 2500, 1700, count=3000)
+    whole, cut = (
+        Detector(detector.card.model_copy(update={"tiling": tiling}), detector.network)(pixels)
+        for side in (4096, 400)
+        for tiling in [detector.card.tiling.model_copy(update={"tile_wh": (side, side)})]
+    )
+    assert len(whole) == pytest.approx(len(xyxy), rel=0.01)
+    assert same(whole, cut)
+
+
+def test_a_box_does_not_move_with_the_threshold(detector):
+    pixels = scene(904)[0]
+    low = detector(pixels, min_confidence=0.01)
+    assert same(low[low.confidence >= 0.4], detector(pixels, min_confidence=0.4))
+
+
+def test_threads_that_share_a_detector_get_the_same_results(detector):
+    frames = [scene(seed)[0] for seed in range(24)]
+    with ThreadPoolExecutor(6) as pool:
+        together = list(pool.map(detector, frames))
+    for frame, found in zip(frames, together, strict=True):
+        assert np.array_equal(found.xyxy, detector(frame).xyxy)
+
+
+def test_a_broken_network_is_an_error_not_an_empty_frame(detector):
+    broken = Detector(detector.card, lambda x: [m * np.nan for m in detector.network(x)])
+    with pytest.raises(SpecksError, match="not a number"):
+        broken(scene(0)[0])
+
+
+def test_foreign_and_future_files_are_refused(run, tmp_path):
+    model = onnx.load(run.model)
+    card = json.loads(model.metadata_props[0].value)
+    future = {"specks": json.dumps(card | {"format_version": 99})}
+    for metadata, cause in ((future, "upgrade Specks"), ({}, "not written by Specks")):
+        onnx.helper.set_model_props(model, metadata)
+        with pytest.raises(SpecksError, match=cause):
+            Detector.load(write(tmp_path / "m.onnx", model.SerializeToString()))
+    with pytest.raises(SpecksError, match="not a readable ONNX"):
+        Detector.load(write(tmp_path / "m.onnx", run.model.read_bytes()[:999]))
+
+
+def test_detecting_needs_only_the_base_install(run):
+    script = (
+        "import sys, os, numpy, specks;"
+        "specks.Detector.load(sys.argv[1])(numpy.zeros((9, 9), 'uint8'));"
+        "print(os.environ['ORT_DISABLE_TELEMETRY'], {'torch', 'onnx', 'av'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, run], text=True) == "1 set()\n"
+
+
+@given(st.integers(0, 10**6), st.integers(0, 120), st.floats(0.2, 0.8))
+def test_merging_keeps_what_torchvision_keeps(seed, count, threshold):
+    rng = np.random.default_rng(seed)
+    low = rng.uniform(0, 50, (count, 2))
+    xyxy, confidence = np.c_[low, low + rng.uniform(10, 30, (count, 2))], rng.random(count)
+    kept = nms(torch.tensor(xyxy), torch.tensor(confidence), threshold).numpy()
+    assert np.array_equal(
+        merge(xyxy, confidence, np.zeros(count, int), threshold)[1], confidence[kept]
+    )
+
+
+@given(st.integers(1, 3000), st.integers(5, 30), st.integers(0, 2), st.booleans())
+def test_cores_cover_a_frame_once_and_keep_their_margin(length, tile, margin, exact):
+    tile, margin = 32 * tile, 32 * margin
+    tiling = Tiling(
+        strides=(8,), multiple=32, fill=(0,), tile_wh=(tile, tile), margin=margin, exact=exact
+    )
+    spans = [x for x, _ in tiles.layout(length, 1, tiling)]
+    assert [span.core_start for span in spans] == [0, *(span.core_stop for span in spans[:-1])]
+    assert spans[-1].core_stop >= length
+    assert all(span.core_start - span.start >= margin for span in spans[1:])
+    assert all(span.stop - span.core_stop >= margin for span in spans[:-1])
+    (size,) = {span.stop - span.start for span in spans}
+    assert size == tile if exact else size <= tile

@@ -1,0 +1,50 @@
+import csv
+import statistics
+from pathlib import Path
+
+import pytest
+from support import write
+
+from specks import SpecksError
+from specks.studies.compare import compare
+from specks.studies.study import read_study
+
+STUDY = """
+epochs = 8
+seeds = [0, 1]
+recipe_options = { batch = 8 }
+[[models]]
+model = "speck"
+[[models]]
+name = "=theirs"
+results = "theirs.json"
+"""
+
+
+def test_a_study_tabulates_and_resumes(shapes, tmp_path):
+    write(tmp_path / "theirs.json", "[]")
+    study, out = read_study(write(tmp_path / "s.toml", STUDY), data=shapes), tmp_path / "out"
+    scores = [run["map50"] for run in compare(study, out).runs["speck"]]
+    ours, theirs = csv.DictReader((out / "table.csv").read_text("utf-8-sig").splitlines())
+    assert float(ours["map50"]) == pytest.approx(statistics.mean(scores))
+    assert float(ours["map50_sd"]) == pytest.approx(statistics.stdev(scores))
+    assert (theirs["model"], theirs["map50:disc"], theirs["gflops"]) == ("'=theirs", "0.0", "")
+
+    kept, lost = sorted(out.glob("runs/*/model.onnx"))
+    written = kept.stat().st_mtime_ns
+    lost.rename(lost.with_name("elsewhere"))
+    assert [run["map50"] for run in compare(study, out).runs["speck"]] == scores
+    assert kept.stat().st_mtime_ns == written
+
+
+def test_a_wrong_row_is_refused_before_any_training(tmp_path):
+    file = write(tmp_path / "s.toml", "[[models]]\nmodel = 'mey'\noptions = { neck = 'fpn' }")
+    with pytest.raises(SpecksError, match=r"s\.toml: .*neck"):
+        read_study(file, data=tmp_path)
+
+
+@pytest.mark.parametrize("file", sorted(Path(__file__).parents[2].glob("studies/*.toml")), ids=str)
+def test_the_shipped_studies_name_distinct_models(file, tmp_path):
+    study = read_study(file, data=tmp_path)
+    built = {study.request(entry, 0).network()[1] for entry in study.models}
+    assert len(built) == len(study.models) > 1

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from support import NAMES, sample, scene, write_set
+
+from specks.datasets.load import load_dataset
+from specks.training import plan as rules
+from specks.training import pool as pools
+from specks.training.crops import CropSampler
+from specks.training.mosaics import MosaicSampler
+from specks.training.optimizers import optimizers_for, set_schedule
+from specks.training.recipes import RECIPES
+from specks.training.request import Request, make_plan
+
+PLAIN_COLOUR = {"size": 128, "value": 0, "mixup": 0, "degrees": 0}
+
+
+@pytest.mark.parametrize(
+    ("sampler", "recipe", "changes"),
+    [(CropSampler, "fast", {"lighting": 0}), (MosaicSampler, "mey", PLAIN_COLOUR)],
+)
+def test_boxes_follow_their_pixels_through_augmentation(shapes, sampler, recipe, changes):
+    request = Request(recipe=recipe, recipe_options=changes)
+    sampler = sampler(*make_plan(request, NAMES, load_dataset(shapes).samples, None))
+    pixels, (image, xyxy, class_id, _) = sampler.batch(3, 0.1)
+    inner = (
+        (xyxy[:, :2] > 2).all(1)
+        & (xyxy[:, 2] < pixels.shape[2] - 2)
+        & (xyxy[:, 3] < pixels.shape[1] - 2)
+    )
+    squares = inner & (class_id == 1)
+    assert squares.sum() > 10
+    for index, box in zip(image[squares], xyxy[squares].numpy(), strict=True):
+        x1, y1, x2, y2 = box.astype(int) + np.array([-1, -1, 2, 2])
+        y, x = np.nonzero(pixels[index, y1:y2, x1:x2, 0].numpy() > 0.53)
+        assert np.allclose(
+            [x1 + x.min(), y1 + y.min(), x1 + x.max() + 1, y1 + y.max() + 1], box, atol=0.8
+        )
+
+
+def test_long_narrow_frames_are_never_made_square(tmp_path):
+    samples = load_dataset(write_set(tmp_path, {"train": 3}, lambda s: scene(s, 136, 1020))).samples
+    plan, pool = make_plan(Request("mbsim", recipe="mbsim"), NAMES, samples, None)
+    assert (plan.input_wh, plan.preparation.gamma) == ((160, 1024), 2.2)
+    assert MosaicSampler(plan, pool).batch(0, 0).pixels.shape == (16, 1024, 160, 1)
+
+
+def test_a_set_too_large_for_memory_passes_through_a_window(shapes, monkeypatch):
+    monkeypatch.setattr(pools, "MAX_BYTES", 10 * 128 * 96)
+    samples = load_dataset(shapes).samples
+    plan, pool = make_plan(Request(), NAMES, samples, None)
+    sampler = CropSampler(plan, pool)
+    for step in range(12):
+        last = sampler.batch(step, 0)
+        assert len(pool.frames) == 10
+    assert len(pool.fingerprints) == len(samples)
+    resumed = CropSampler(plan, pools.FramePool(samples, plan.preparation, plan.seed))
+    assert resumed.batch(11, 0).pixels.equal(last.pixels)
+
+
+@pytest.mark.parametrize(
+    ("frame", "side", "scale", "coarsest"),
+    [
+        ((3840, 2748), 6, 1, 8),
+        ((3840, 2748), 26, 0.5, 8),
+        ((200, 200), 140, 1, 32),
+        ((4000, 3000), 1500, 0.125, 32),
+    ],
+)
+def test_scale_and_depth_follow_from_the_labels(frame, side, scale, coarsest):
+    objects = rules.Objects.of([sample([[0, 0, side, side]], size=frame)] * 5)
+    assert rules.working_scale(objects) == scale
+    assert rules.head_strides(objects, scale)[-1] == coarsest
+
+
+def test_the_papers_schedule_warms_up_and_then_falls():
+    import torch
+
+    recipe = RECIPES["yolov8"]
+    optimizers = optimizers_for(recipe, torch.nn.Conv2d(1, 1, 1))
+
+    def at(step):
+        set_schedule(optimizers, recipe, step=step, steps_per_epoch=10, progress=step / 1000)
+        weights, _, biases = optimizers[0].param_groups
+        return pytest.approx([weights["lr"], biases["lr"], weights["momentum"]], rel=0.02)
+
+    assert at(14) == [0.005, 0.055, 0.8685]
+    assert at(500) == [0.00505, 0.00505, 0.937]
+    assert at(1000) == [0.0001, 0.0001, 0.937]
