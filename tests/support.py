@@ -1,8 +1,10 @@
 """Small scenes with known boxes, and ways to run the product as a user does."""
 
 import json
+import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import cv2
@@ -109,3 +111,16 @@ def specks(*arguments, code=0, **more):
 
 def json_lines(result):
     return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def eventually(condition, seconds=10):
+    limit = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < limit, "it never happened"
+        time.sleep(0.01)
+    return result
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]

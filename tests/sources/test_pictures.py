@@ -41,10 +41,10 @@ def test_other_modes_read_as_pillow_shows_them(tmp_path, mode, suffix):
 def test_exif_rotation_is_applied_as_pillow_applies_it(tmp_path, orientation, suffix):
     exif, path = Image.Exif(), tmp_path / f"a{suffix}"
     exif[0x0112] = orientation
-    Image.fromarray(RGB[..., 0]).save(path, exif=exif, quality=100)
-    with Image.open(path) as image:
-        image.load()
-        shown = ImageOps.exif_transpose(image)
+    image = Image.fromarray(RGB[..., 0])
+    image.save(path, exif=exif, quality=100)
+    image.info["exif"] = exif.tobytes()
+    shown = ImageOps.exif_transpose(image)
     assert image_size(path) == shown.size
     assert np.abs(read_image(path).pixels.astype(int) - np.array(shown)).max() <= 2
 

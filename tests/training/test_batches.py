@@ -63,7 +63,7 @@ def test_a_set_too_large_for_memory_passes_through_a_window(shapes, monkeypatch)
         ((3840, 2748), 6, 1, 8),
         ((3840, 2748), 26, 0.5, 8),
         ((200, 200), 140, 1, 32),
-        ((4000, 3000), 1500, 0.125, 32),
+        ((4000, 3000), 1500, 0.0625, 16),
     ],
 )
 def test_scale_and_depth_follow_from_the_labels(frame, side, scale, coarsest):

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import scene, write, write_set
+from support import free_port, scene, write, write_set
 
 import specks
 from specks.training import loop
@@ -138,8 +138,7 @@ def test_errors_in_the_data_stop_training_before_it_starts(shapes, tmp_path):
 
 
 def test_two_processes_train_together(shapes, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     train = ["-m", "specks", "train", shapes, "--out", tmp_path, "--epochs=60", "--device=cpu"]
     subprocess.run(

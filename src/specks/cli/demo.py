@@ -22,31 +22,32 @@ def demo(
         Path | None, typer.Option(metavar="DIR", help="A new folder. [default: specks-demo]")
     ] = None,
     minutes: Annotated[float, typer.Option(metavar="M", help="To simulate and train.")] = 1.5,
+    seconds: Annotated[float, typer.Option(min=0, metavar="S", help="To run a station.")] = 45,
 ) -> None:
-    """Simulate labelled frames, train on some, and score the others."""
+    """Simulate labelled frames, train on some, and try the others."""
     started = time.monotonic()
     require_one_budget(minutes, None)
     from specks.evaluation.evaluate import evaluate
     from specks.files import require_empty
     from specks.reports.evaluation import write_evaluation_report
     from specks.reports.page import REPORT_FILE
-    from specks.simulation.dataset import simulate_jet
+    from specks.simulation.dataset import simulate_guard, simulate_jet
     from specks.training.run import train
+
+    if scene == "guard":  # a missing extra shows now, not after the training
+        from specks.guard.demo import run_demo_station
 
     out = out or _unused_folder()
     require_empty(out)
-    log.info("simulating inkjet frames into %s", out / "data")
-    simulate_jet(out / "data", 450, seed=0)
+    log.info("simulating into %s", out / "data")
+    simulate_guard(out / "data", 25) if scene == "guard" else simulate_jet(out / "data")
     run = train(out / "data", out / "run", minutes=minutes, started=started)
-    evaluation = evaluate(run, out / "data")
-    facts = {
-        "Model": run.model,
-        "Data": "simulated; trained on conditions 1 to 7, scored on 8 and 9",
-    }
+    evaluation, report = evaluate(run, out / "data"), out / REPORT_FILE
+    facts = {"Model": run.model, "Data": f"{out / 'data'}, simulated"}
     write_evaluation_report(
-        out / REPORT_FILE, evaluation, title="Simulated inkjet frames", facts=facts
+        report, evaluation, title=f"Demo: simulated {scene} frames", facts=facts
     )
     print_scores(evaluation)
-    print(
-        f"\nOpen {out / REPORT_FILE}, or try: specks detect {run.path} {out / 'data/images/test'}"
-    )
+    print(f"\nOpen {report}, or try: specks detect {run.path} {out / 'data/images/test'}")
+    if scene == "guard":
+        run_demo_station(out, seconds)

@@ -53,9 +53,9 @@ def _description_for(path: Path) -> Description | None:
         return read_description(file)
     # A folder such as images/train, given alone, takes only the class names of its set.
     for above in path.parents[:2]:
-        if "images" in map(str.lower, (*path.relative_to(above).parts, *os.listdir(path))):
-            if file := find_description(above):
-                return replace(read_description(file), splits={})
+        names = map(str.lower, (*path.relative_to(above).parts, *os.listdir(path)))
+        if "images" in names and (file := find_description(above)):
+            return replace(read_description(file), splits={})
     return None
 
 

@@ -35,7 +35,7 @@ class Status(NamedTuple):
 class Request:
     number: int
     sender: object
-    time: float = field(default_factory=time.time)
+    at: float = field(default_factory=time.time)
     began: float = field(default_factory=time.monotonic)
     answer: Result | None = None  # the first one stands
     answered_ms: float = 0

@@ -82,7 +82,7 @@ class Station:
             "findings": result.findings,
         }
         is_alarm = result.verdict != Verdict.PASS
-        return Entry(request.time, result.verdict.name.lower(), is_alarm, self._model_hash, details)
+        return Entry(request.at, result.verdict.name.lower(), is_alarm, self._model_hash, details)
 
     def _conclude(self, request: Request, result: Result) -> None:
         """The entry is on disk before the PLC can read the verdict. Frames follow later."""

@@ -41,9 +41,10 @@ def layout(width: int, height: int, tiling: Tiling) -> list[tuple[Span, Span]]:
 
 
 def cut(pixels: NDArray, x: Span, y: Span, fill: tuple[int, ...]) -> NDArray:
-    """The tile as H×W×C, padded where it overhangs the frame."""
+    """The tile as H×W×C, padded where it overhangs the frame. Deep pixels become float32."""
     tile = pixels[y.start : y.stop, x.start : x.stop]
     below, right = y.stop - y.start - tile.shape[0], x.stop - x.start - tile.shape[1]
     if below or right:
         tile = cv2.copyMakeBorder(tile, 0, below, 0, right, cv2.BORDER_CONSTANT, value=fill)
-    return tile.reshape(*tile.shape[:2], -1)
+    tile = tile.reshape(*tile.shape[:2], -1)
+    return tile if tile.itemsize == 1 else tile.astype("float32")

@@ -73,7 +73,7 @@ class Model(nn.Module):
 
 
 class Deployed(nn.Module):
-    """What the model file computes: integer pixels in; class logits and box distances out."""
+    """What the model file computes: pixels in; class logits and box distances out."""
 
     def __init__(self, model: Model) -> None:
         super().__init__()

@@ -15,6 +15,7 @@ from specks.runtime.tiles import round_up
 from specks.settings import Record
 from specks.training.recipes import CropRecipe, FrameRecipe
 
+_LONGEST_PX = 80, 128, 256  # for the heads at strides 8, 16 and 32
 _BATCH_PIXELS = 300_000
 _LARGE_FRAME_PX = 2_500_000
 _SMALL_FRAME_PX = 320**2
@@ -110,7 +111,7 @@ def head_strides(objects: Objects, scale: float) -> tuple[int, ...]:
         *objects.by_class(longest, 30),
         *objects.by_class(longest, 70),
     ]
-    levels = np.ceil(np.log2(np.array(typical) / 8)).clip(3, 6).astype(int)  # up to 8 cells long
+    levels = 3 + np.searchsorted(_LONGEST_PX, typical)
     strides = [2**level for level in range(levels.min(), levels.max() + 1)]
     # A cell finds one object, so crowded specks need smaller cells.
     cells = np.c_[objects.places[:, 0], objects.places[:, 1:] * scale // 8]
@@ -124,7 +125,7 @@ def crop_size(
     """Room for a large object and some context, but no larger than the frames."""
     large = objects.large * scale
     if isinstance(options, SpeckOptions):
-        side = np.clip(1.4 * large, 64, 640)
+        side = np.clip(1.12 * large, 64, 640)
     elif options.pools_globally:  # it will detect on tiles of this size, which must overlap
         side = np.clip(3 * large, 192, 640)
     else:
