@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ import typer
 
 from specks.progress import log
 
+_LIST = re.compile(r"\[[1-9][0-9]*(, ?[1-9][0-9]*)*\]")
 Data = Annotated[
     Path, typer.Argument(help="A folder with YOLO, Pascal VOC or COCO labels, or a data.yaml.")
 ]
@@ -100,7 +102,7 @@ def settings(pairs: list[str] | None) -> dict[str, Any]:
         name, equals, value = pair.partition("=")
         if not equals:
             raise typer.BadParameter(f"expected NAME=VALUE, got {pair!r}")
-        parsed[name.replace("-", "_")] = value
+        parsed[name.replace("-", "_")] = json.loads(value) if _LIST.fullmatch(value) else value
     return parsed
 
 

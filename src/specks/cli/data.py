@@ -47,10 +47,11 @@ def check(
         print_table(["class", "boxes"], found["classes"].items())
         parts = [f"{count} {name}" for name, count in found["splits"].items()]
         parts.append(f"{found['empty_images']} with no objects")
-        print(
-            f"{found['images']} images ({', '.join(parts)}), {found['boxes']} {dataset.format} boxes"
-        )
+        print(f"{found['images']} images ({', '.join(parts)})")
+        print(f"{found['boxes']} boxes, in {dataset.format} format")
         print(f"errors: {errors}, warnings: {len(dataset.problems) - errors}")
+        if not out:
+            log.info("for plots of the boxes, add --out DIR")
     if out:
         from specks.reports.data import write_data_report
         from specks.reports.page import REPORT_FILE

@@ -164,7 +164,7 @@ def load_dataset(data: StrPath, *, tidy: bool = True) -> Dataset:
             Problem(str(path), f"holds {found if folder.images else 'no images'}"),
         ]
         return Dataset(path, label_format, labels.class_names, [], problems)
-    # The images/ and labels/ layout leaves out the files of empty images, unless it shows otherwise.
+    # In images/ and labels/, empty images have no file, unless the set shows otherwise.
     missing_means_empty = label_format == "yolo" and all(
         entry.boxes and os.path.dirname(entry.file) != os.path.dirname(image)
         for image, entry in labels.by_image.items()

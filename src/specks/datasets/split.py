@@ -80,8 +80,8 @@ def _assign(
             log.info("split by %s", way)
             return sides
     raise TooFewToSplit(
-        f"{len(samples)} images are too few to split {len(shares)} ways: every split needs objects, "
-        "and training needs every class"
+        f"{len(samples)} images are too few to split {len(shares)} ways: "
+        "every split needs objects, and training needs every class"
     )
 
 

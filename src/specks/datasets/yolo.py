@@ -48,7 +48,7 @@ def _box(values: list[float], line: int, has_keypoints: bool) -> Box:
 
 def parse(file: str, problems: list[Problem], has_keypoints: bool = False) -> list[Box]:
     boxes: list[Box] = []
-    titles = []
+    titles: list[Problem] = []
     for line, row in enumerate(read_text(file, MAX_LABEL_FILE_MB).splitlines(), 1):
         try:
             values = _numbers(row)

@@ -78,7 +78,8 @@ class Inspector:
 
     def inspect(self, request: Request, grabs: Sequence[Future[tuple[Frame, float]]]) -> Result:
         """Each frame is judged as it comes, while the others may still be on their way."""
-        frames, findings, faults, in_hand = {}, [], [], request.began
+        frames, findings, in_hand = {}, [], request.began
+        faults: list[tuple[Fault, str]] = []
         for index, grab in enumerate(grabs):
             try:
                 frame, at = grab.result()

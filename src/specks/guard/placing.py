@@ -25,7 +25,7 @@ def counted_once(findings: list[dict[str, Any]]) -> list[dict[str, Any]]:
         return findings
     grown = np.array([f["xyxy_mm"] for f in findings]) + _SLACK_MM * np.array([-1, -1, 1, 1])
     surer, other, overlap = boxes.overlapping_pairs(grown, 0.1)
-    merged = set()
+    merged: set[int] = set()
     for pair in (-overlap).argsort(kind="stable"):
         kept, twin = findings[surer[pair]], findings[other[pair]]
         seen_by = {sight["camera"] for sight in (kept, *kept["also"])}

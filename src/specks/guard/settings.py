@@ -57,9 +57,9 @@ class StationCamera(CameraSettings):
 class StationSettings(Record):
     model: LocalPath
     store: LocalPath
-    deadline_ms: float = Field(600, gt=0, le=60_000)
-    go_ms: float = Field(2000, gt=0, le=60_000)
-    threshold: float | None = Field(None, gt=0, lt=1)
+    deadline_ms: float = Field(default=600, gt=0, le=60_000)
+    go_ms: float = Field(default=2000, gt=0, le=60_000)
+    threshold: float | None = Field(default=None, gt=0, lt=1)
     cameras: list[StationCamera] = Field(min_length=1, max_length=16)
     plc: LinkSettings = LinkSettings()
     page: PageSettings = PageSettings()

@@ -57,7 +57,7 @@ def _to_width(inputs: int, outputs: int) -> nn.Module:
 
 
 class BiFPN(nn.Module):
-    """Top-down, then bottom-up, joining by weighted sums; middle levels also get their own input."""
+    """Top-down, then bottom-up, by weighted sums. Middle levels also get their own input."""
 
     def __init__(
         self, inputs: Sequence[int], widths: Sequence[int], *, down: Callable[..., nn.Module]

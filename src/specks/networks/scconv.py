@@ -7,7 +7,7 @@ from specks.networks.blocks import Residual
 
 
 class SpatialReconstruction(nn.Module):
-    """Separates informative from redundant values by GroupNorm's scales, then crosses the halves."""
+    """Parts informative from redundant values by GroupNorm's scales, then crosses the halves."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

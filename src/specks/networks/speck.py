@@ -9,6 +9,7 @@ from itertools import pairwise
 from typing import Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from specks.networks.base import Network
@@ -16,16 +17,15 @@ from specks.networks.blocks import Conv, Residual, upsample
 from specks.settings import Record
 
 Stride = Literal[4, 8, 16, 32, 64]
+_WIDTHS = {4: 16, 8: 32, 16: 64, 32: 96, 64: 128}
+_DEPTHS = {4: 0, 8: 1, 16: 1, 32: 2, 64: 2}
 _PRIOR = 0.01  # the confidence that an untrained cell gives
 
 
 class SpeckOptions(Record):
     kind: Literal["speck"] = "speck"
-    strides: tuple[Stride, ...] = (8,)  # of the heads
-    widths: tuple[int, ...] = (16, 32, 64, 96, 128)  # at strides 4 to 64
-    depths: tuple[int, ...] = (0, 1, 1, 2, 2)
-    stem: int = 6
-    head: int = 3
+    strides: tuple[Stride, ...] = Field(default=(8,), min_length=1)  # of the heads
+    detail: bool = False  # one more convolution at stride 4
 
     @property
     def multiple(self) -> int:
@@ -41,17 +41,14 @@ class Speck(Network):
         super().__init__()
         self.classes, self.strides = classes, tuple(sorted(set(options.strides)))
         self.multiple = options.multiple
-        levels = [stride for stride in (4, 8, 16, 32, 64) if stride <= self.multiple]
-        width = dict(zip(levels, options.widths, strict=False))
-        depth = dict(zip(levels, options.depths, strict=False))
+        levels = [stride for stride in _WIDTHS if stride <= self.multiple]
+        width, depth = _WIDTHS, _DEPTHS | {4: int(options.detail)}
         # Keyed by stride, so that fine-tuning finds a layer's weights under any choice of heads.
         self.stages, self.laterals, self.heads = nn.ModuleDict(), nn.ModuleDict(), nn.ModuleDict()
         for stride in levels:
             own = width[stride]
             down = (
-                _conv(width[stride // 2], own, 3, 2)
-                if stride > 4
-                else _conv(channels, own, options.stem, 4)
+                _conv(width[stride // 2], own, 3, 2) if stride > 4 else _conv(channels, own, 6, 4)
             )
             blocks = (Residual(_conv(own, own, 3)) for _ in range(depth[stride]))
             self.stages[str(stride)] = nn.Sequential(down, *blocks)
@@ -63,9 +60,7 @@ class Speck(Network):
             with torch.no_grad():
                 last.weight.normal_(0, 0.01)
                 last.get_parameter("bias").fill_(1.5)[:classes] = math.log(_PRIOR / (1 - _PRIOR))
-            self.heads[str(stride)] = nn.Sequential(
-                _conv(width[stride], width[stride], options.head), last
-            )
+            self.heads[str(stride)] = nn.Sequential(_conv(width[stride], width[stride], 3), last)
         self.reach = sum(stride * (depth[stride] + 1) for stride in levels) + self.multiple
 
     def class_layers(self) -> list[nn.Conv2d]:

@@ -30,7 +30,7 @@ class YoloOptions(Record):
     scconv: bool = False  # for the bottlenecks of the CSP backbone
     pooling: Literal["sppf", "simsppf"] = "sppf"
     neck: Literal["pan", "bifpn"] = "pan"
-    neck_width: int = Field(256, ge=32, le=256, multiple_of=32)  # the most at any level
+    neck_width: int = Field(default=256, ge=32, le=256, multiple_of=32)  # the most at any level
     p2: bool = False
     attention: Literal["none", "simam", "gam", "ema", "ca", "cbam", "seam", "acmix"] = "none"
     attention_at: Literal["all", "finest", "coarsest"] = "all"  # before which heads

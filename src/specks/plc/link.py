@@ -27,11 +27,11 @@ class LinkSettings(Record):
     listen: WrittenAddress | None = None
     allow: tuple[IPvAnyNetwork, ...] = ()
     connect: WrittenAddress | None = None
-    unit: int = Field(1, ge=0, le=255)
+    unit: int = Field(default=1, ge=0, le=255)
     # Where a client finds the two blocks among the PLC's holding registers.
-    command_register: int = Field(0, ge=0, le=65534)
-    status_register: int = Field(10, ge=0, le=65520)
-    poll_ms: float = Field(10, ge=1, le=1000)
+    command_register: int = Field(default=0, ge=0, le=65534)
+    status_register: int = Field(default=10, ge=0, le=65520)
+    poll_ms: float = Field(default=10, ge=1, le=1000)
 
     @model_validator(mode="after")
     def _safe(self) -> Self:

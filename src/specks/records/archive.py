@@ -58,7 +58,8 @@ class Archive:
 
     def _write(self, entry_id: int, at: float, camera: int, pixels: NDArray) -> None:
         suffix = ".jpg" if pixels.itemsize == 1 and pixels.size > _LOSSLESS_UP_TO else ".png"
-        name = f"frames/{datetime.fromtimestamp(at, UTC):%Y-%m-%d/%H%M%S}-{entry_id}-{camera + 1}{suffix}"
+        when = datetime.fromtimestamp(at, UTC)
+        name = f"frames/{when:%Y-%m-%d/%H%M%S}-{entry_id}-{camera + 1}{suffix}"
         path, content = self._database.folder / name, images.encode(pixels, suffix)
         # The row comes first, so that a kill leaves no file that retention does not know of.
         self._database.execute(
@@ -102,7 +103,8 @@ class Archive:
         ((excess,),) = execute("SELECT total(bytes) - ? FROM frames", 1e9 * retention.frames_gb)
         if excess > 0:
             oldest = """SELECT entry, camera, path FROM (
-                SELECT *, total(bytes) OVER (ORDER BY review IS NOT NULL, entry, camera) - bytes AS before
+                SELECT *,
+                    total(bytes) OVER (ORDER BY review IS NOT NULL, entry, camera) - bytes AS before
                 FROM frames LEFT JOIN entries ON entry = id) WHERE before < ?"""
             self._forget_frames(execute(oldest, excess))
 

@@ -86,7 +86,10 @@ class Database:
     def _select(self, clause: str, *values: object) -> list[Entry]:
         columns = "time, outcome, alarm, model, details, review, id"
         rows = self.execute(f"SELECT {columns} FROM entries {clause}", *values)
-        return [Entry(*row[:2], bool(row[2]), row[3], json.loads(row[4]), *row[5:]) for row in rows]
+        return [
+            Entry(at, outcome, bool(alarm), model, json.loads(details), review, entry_id)
+            for at, outcome, alarm, model, details, review, entry_id in rows
+        ]
 
     def entry(self, entry_id: int) -> Entry | None:
         return next(iter(self._select("WHERE id = ?", entry_id)), None)

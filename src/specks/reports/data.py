@@ -35,7 +35,7 @@ def _plots(dataset: Dataset) -> list[dict[str, str]]:
         axes.figure.colorbar(cells, label="boxes")
 
     def positions(axes: Axes) -> None:
-        cells = axes.hist2d(*places.T, bins=24, range=((0, 1), (0, 1)), cmin=1)[3]
+        cells = axes.hist2d(places[:, 0], places[:, 1], bins=24, range=((0, 1), (0, 1)), cmin=1)[3]
         axes.invert_yaxis()
         axes.figure.colorbar(cells, label="boxes")
 

@@ -45,7 +45,7 @@ def _trade_plot(evaluation: Evaluation) -> dict[str, str]:
         "missed objects": (LEVELS, missed),
         "frames with a stray finding": (LEVELS, false),
         f"{MISS_COST} × missed + stray": (LEVELS, cost),
-        "the station's threshold": ([evaluation.station["threshold"]] * 2, [0, cost.max()]),
+        "the station's threshold": (np.full(2, evaluation.station["threshold"]), np.r_[0, cost.max()]),
     }
     top = max(3 * cost.min(), false.max(), 10) * 1.1
     return line_plot(

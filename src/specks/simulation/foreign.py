@@ -102,7 +102,8 @@ def scene(
     class_ids: list[int], rng: np.random.Generator, size: tuple[int, int] = SIZE
 ) -> tuple[NDArray, NDArray, NDArray]:
     """The pixels, boxes and classes of a bag that carries these objects, half of them on print."""
-    picture, rows = bags.surface(size, rng), []
+    picture = bags.surface(size, rng)
+    rows: list[NDArray] = []
     for class_id in class_ids:
         coverage, xyxy = _mask(_strokes(class_id, rng), rng)
         extent = np.array(coverage.shape[::-1])

@@ -1,7 +1,7 @@
 """PNG, JPEG, BMP and WebP files."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import cv2
@@ -19,7 +19,7 @@ SUFFIXES = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".webp"}
 _MAX_FILE_MB = 2000
 _ORIENTATION_TAG = 0x0112
 # Pillow's readers are used directly: `Image.open` has its own, process-wide pixel limit.
-_READERS = {
+_READERS: dict[bytes, Callable[..., Image.Image]] = {
     b"\xff\xd8": JpegImagePlugin.JpegImageFile,
     b"\x89P": PngImagePlugin.PngImageFile,
     b"BM": BmpImagePlugin.BmpImageFile,

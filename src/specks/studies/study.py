@@ -41,7 +41,7 @@ class Study(Record):
     data: LocalPath | None = None
     minutes: PositiveFloat | None = None
     epochs: PositiveInt | None = None
-    seeds: list[NonNegativeInt] = Field([0], min_length=1)
+    seeds: list[NonNegativeInt] = Field(default=[0], min_length=1)
     recipe: str = "fast"
     recipe_options: dict[str, Any] = {}
     models: list[Entry] = Field(min_length=1)

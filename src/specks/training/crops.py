@@ -114,10 +114,17 @@ class CropSampler(Sampler):
         offset = mean * (1 - gain) + rng.uniform(-1, 1, shape) * amount * min(
             mean, 4 * levels.spread
         )
-        pixels = crops.reshape(*crops.shape[:3], -1) * (gain / self.plan.preparation.white).astype(
-            np.float32
+        channels = self.plan.preparation.channels
+        tint = (1 + amount / 4) ** rng.uniform(-1, 1, (self.size, 1, 1, channels))
+        # A row at a time: NumPy is slow over an innermost axis of three.
+        width = self.plan.input_wh[0]
+        by_row = (
+            np.tile(part * tint, width)[:, 0].astype(np.float32)
+            for part in (gain / self.plan.preparation.white, offset)
         )
-        pixels += offset.astype(np.float32)
+        pixels = crops.reshape(*crops.shape[:2], -1) * next(by_row)
+        pixels += next(by_row)
+        pixels = pixels.reshape(*crops.shape[:3], channels)
         return Batch.of(pixels, *self._boxes(self._rows, self._matrices))
 
     def note_mistakes(self, image: NDArray, points: NDArray) -> None:

@@ -111,8 +111,8 @@ class Loop:
     def _stop_on_nan(self, is_finite: bool) -> None:
         if not is_finite:
             raise SpecksError(
-                f"training diverged at step {self.progress.step}: the loss or a weight is not a number. "
-                "The last good checkpoint is kept. Train again with a lower learning_rate"
+                f"training diverged at step {self.progress.step}: the loss or a weight is "
+                "not a number. The last good checkpoint is kept. Try a lower learning_rate"
             )
 
     def run(self) -> None:

@@ -14,6 +14,7 @@ from specks.training.batches import Targets
 from specks.training.box_losses import BoxCriterion, Overlap
 from specks.training.plan import Plan
 
+_BACKGROUND_WEIGHT = 4.0  # crops show far less background for each object than frames do
 _MISTAKE_LOGIT = -1.0  # a confidence of 0.27
 
 
@@ -45,7 +46,7 @@ class Loss(nn.Module):
     def total(
         self, grid: Grid, logits: Tensor, box_values: Tensor, targets: Targets, counts: Tensor
     ) -> Tensor:
-        """`logits` and `box_values` are (B, A, ...). `counts` is (B, A): 0 where a cell is ignored."""
+        """`logits` and `box_values` are (B, A, ...). `counts`, (B, A), is 0 for ignored cells."""
         raise NotImplementedError
 
 
@@ -62,6 +63,7 @@ class SpeckLoss(Loss):
             box_values[targets.image[box], cell],
         )
         overlap = Overlap(grid.boxes(cell, distances), true)
+        counts *= _BACKGROUND_WEIGHT
         wanted = torch.zeros_like(logits)
         wanted[image, cell, targets.class_id[box]] = 0.3 + 0.7 * overlap.iou.detach()
         # Every object weighs about the same, however many cells it has.

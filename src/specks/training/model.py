@@ -1,6 +1,7 @@
 """A network with the steps around it that go into the model file."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from numpy.typing import NDArray
@@ -15,6 +16,18 @@ from specks.training.recipes import CropRecipe
 _TILE_SIDE = 2048
 
 
+class _Dequantize(torch.autograd.Function):
+    """(pixels − zero) · gain by channel, which ONNX does in one pass over the frame, not three."""
+
+    @staticmethod
+    def forward(ctx: Any, pixels: Tensor, gain: Tensor, zero: Tensor) -> Tensor:
+        return (pixels.float() - zero[:, None, None]) * gain[:, None, None]
+
+    @staticmethod
+    def symbolic(graph: Any, pixels: Any, gain: Any, zero: Any) -> Any:
+        return graph.op("DequantizeLinear", pixels, gain, zero, axis_i=1)
+
+
 class Model(nn.Module):
     def __init__(self, plan: Plan, *, fresh: bool = False) -> None:
         """Only a `fresh` model fetches ImageNet weights: any other is about to get its own."""
@@ -24,16 +37,20 @@ class Model(nn.Module):
         self.network = build(
             options, classes=len(plan.class_names), channels=plan.preparation.channels
         )
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, pixels: Tensor, white: int = 1) -> list[Tensor]:
         """(B, H, W, C) pixels to the network's raw maps."""
-        gamma, levels = self.plan.preparation.gamma, self.plan.levels
-        x = pixels.permute(0, 3, 1, 2).float()
+        plan, x = self.plan, pixels.permute(0, 3, 1, 2)
+        gamma, spread = plan.preparation.gamma, plan.levels.spread
+        if x.dtype == torch.uint8 and gamma == 1:
+            gain = torch.full((len(plan.fill),), 1 / (white * spread), device=x.device)
+            return self.network(_Dequantize.apply(x, gain, x.new_tensor(plan.fill)))
+        x = x.float() / white
+        mean = x.new_tensor(plan.fill).view(-1, 1, 1) / plan.preparation.white
         if gamma != 1:
-            x, white = (x / white).clamp(min=0) ** gamma, 1
-        mean = x.new_tensor(levels.mean).view(-1, 1, 1) ** gamma
-        return self.network((x - mean * white) * (1 / (white * levels.spread)))
+            x, mean = x.clamp(min=0) ** gamma, mean**gamma
+        return self.network((x - mean) / spread)
 
     def tiling(self) -> Tiling:
         network, plan = self.network, self.plan

@@ -81,6 +81,10 @@ class Objects:
         )
 
     @property
+    def small(self) -> float:
+        return float(self.by_class(np.sqrt(self.sides.prod(1)), 20).min())
+
+    @property
     def large(self) -> float:
         longest = self.sides.max(1)
         return float(max(np.percentile(longest, 97), self.by_class(longest, 70).max()))
@@ -91,13 +95,12 @@ def working_scale(objects: Objects) -> float:
 
     Large frames give up more detail for speed. Small frames are cheap, and keep their texture.
     """
-    small = objects.by_class(np.sqrt(objects.sides.prod(1)), 20).min()
     thin = objects.by_class(objects.sides.min(1), 20).min()
     frame = np.median(objects.frames_wh.prod(1))
     scale = 1.0
     while frame * scale**2 > _SMALL_FRAME_PX and thin * scale / 2 >= 6:
         is_costly = frame * scale**2 > _LARGE_FRAME_PX or objects.large * scale > 400
-        if small * scale / 2 < (8 if is_costly else 16):
+        if objects.small * scale / 2 < (8 if is_costly else 16):
             break
         scale /= 2
     return scale
@@ -119,13 +122,18 @@ def head_strides(objects: Objects, scale: float) -> tuple[int, ...]:
     return (4, *strides) if is_crowded and strides[0] == 8 else tuple(strides)
 
 
+def needs_detail(objects: Objects, scale: float) -> bool:
+    """Objects that halving has made tiny get back a little of the time that it saved."""
+    return scale < 1 and objects.small * scale < 16
+
+
 def crop_size(
     objects: Objects, scale: float, options: Options, wanted: int | None
 ) -> tuple[int, int]:
     """Room for a large object and some context, but no larger than the frames."""
     large = objects.large * scale
     if isinstance(options, SpeckOptions):
-        side = np.clip(1.12 * large, 64, 640)
+        side = np.clip(1.12 * large, 96, 640)
     elif options.pools_globally:  # it will detect on tiles of this size, which must overlap
         side = np.clip(3 * large, 192, 640)
     else:

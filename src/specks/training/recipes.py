@@ -25,17 +25,17 @@ class CropRecipe(Recipe):
 
     kind: Literal["crops"] = "crops"
     optimizer: Literal["muon", "sgd", "adamw"] = "muon"
-    learning_rate: PositiveFloat = 0.01
+    learning_rate: PositiveFloat = 0.016
     final_share: Share = 0.02
     momentum: Share = 0.9
     weight_decay: NonNegativeFloat = 0.05
     patience: PositiveInt = 8
-    nms_iou: float = Field(0.5, gt=0, le=1)
+    nms_iou: float = Field(default=0.5, gt=0, le=1)
     batch: PositiveInt | None = None  # these three follow from the labels unless given
     crop: PositiveInt | None = None
     scale: PositiveFloat | None = None
-    near_objects: Share = 0.65
-    near_mistakes: Share = 0.15
+    near_objects: Share = 0.4
+    near_mistakes: Share = 0.2
     zoom: Share = 0.2
     lighting: Share = 0.25
     flips: bool = True
@@ -51,8 +51,8 @@ class FrameRecipe(Recipe):
     momentum: Share = 0.937
     weight_decay: NonNegativeFloat = 0.0005
     patience: PositiveInt = 100
-    nms_iou: float = Field(0.7, gt=0, le=1)
-    size: int = Field(640, ge=64, le=4096)  # of the longer side
+    nms_iou: float = Field(default=0.7, gt=0, le=1)
+    size: int = Field(default=640, ge=64, le=4096)  # of the longer side
     batch: PositiveInt = 16
     epochs: PositiveInt = 100
     warmup_epochs: NonNegativeFloat = 3
@@ -60,16 +60,16 @@ class FrameRecipe(Recipe):
     warmup_bias_rate: NonNegativeFloat = 0.1
     gamma: PositiveFloat = 1.0
     mosaic: Share = 1.0
-    mosaic_off_epochs: int = Field(10, ge=0)
+    mosaic_off_epochs: int = Field(default=10, ge=0)
     mixup: Share = 0.0
     hue: Share = 0.015
     saturation: Share = 0.7
     value: Share = 0.4
     flip_horizontal: Share = 0.5
     flip_vertical: Share = 0.0
-    degrees: float = Field(0.0, ge=0, le=180)
+    degrees: float = Field(default=0.0, ge=0, le=180)
     translate: Share = 0.1
-    zoom: float = Field(0.5, ge=0, lt=1)
+    zoom: float = Field(default=0.5, ge=0, lt=1)
     auto_augment: bool = False
     erasing: Share = 0.0
 

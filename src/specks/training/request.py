@@ -71,7 +71,7 @@ class Request:
         for name, value in (stored | {"gamma": plan.preparation.gamma}).items():
             if getattr(self, name) not in (None, value):
                 raise SpecksError(
-                    f"the run began with {name} {value}, not {getattr(self, name)}; resume it without that"
+                    f"the run began with {name} {value}; resume it without giving another"
                 )
         if self.network(plan)[1] != plan.options or (
             (self.recipe or self.recipe_options) and self.chosen_recipe() != plan.recipe
@@ -153,8 +153,16 @@ def make_plan(
     how = _preparation(request, samples, objects, earlier)
     scales = np.array([how.scale_for(*size) for size in objects.frames_wh.tolist()])
     scale = float(np.median(scales))
-    if isinstance(options, SpeckOptions) and "strides" not in request.options:
-        options = options.model_copy(update={"strides": rules.head_strides(objects, scale)})
+    if isinstance(options, SpeckOptions):
+        shape = {
+            "strides": rules.head_strides(objects, scale),
+            "detail": rules.needs_detail(objects, scale),
+        }
+        if earlier:  # a layer more or less on the way would undo what was learned
+            del shape["detail"]
+        options = options.model_copy(
+            update={k: v for k, v in shape.items() if k not in request.options}
+        )
     minutes, epochs = request.minutes, request.epochs
     if isinstance(recipe, FrameRecipe):
         width, height = (objects.frames_wh * scales[:, None]).max(0).round()

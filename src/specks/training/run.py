@@ -133,7 +133,7 @@ def _train(
         if start_from is not None:
             earlier, tensors = storage.load_weights(start_from)
         (
-            request.network(earlier and earlier.plan),
+            request.network(earlier.plan if earlier else None),
             request.chosen_recipe(),
         )  # fail before the slow part
     dataset = data if isinstance(data, Dataset) else load_dataset(data).require_sound()
@@ -145,7 +145,7 @@ def _train(
     if resume:
         pool = FramePool(training, record.plan.preparation, record.plan.seed)
     else:
-        plan, pool = make_plan(request, dataset.class_names, training, earlier and earlier.plan)
+        plan, pool = make_plan(request, dataset.class_names, training, earlier.plan if earlier else None)
         inherited = earlier.model_dump(include={"trained_on", "tuned_on"}) if earlier else {}
         record = Checkpoint(plan=plan, labels_digest=labels_digest(dataset), **inherited)
     plan = record.plan

@@ -42,7 +42,7 @@ def _device(name: str) -> torch.device:
         raise SpecksError(f"unknown device {name!r}; expected auto, cpu, cuda or cuda:N")
     if kind == "cpu":
         return torch.device("cpu")
-    index = int(number or os.environ.get("LOCAL_RANK", 0))
+    index = int(number or os.environ.get("LOCAL_RANK", "0"))
     if index >= torch.cuda.device_count():
         raise SpecksError(f"there is no GPU {index}: PyTorch sees {torch.cuda.device_count()}")
     torch.cuda.set_device(index)

@@ -22,7 +22,7 @@ def _varied(samples: list[Sample], count: int) -> list[Sample]:
 
 
 class Validation:
-    """Holds a bounded number of frames. A few are watched during training; all pick the thresholds."""
+    """A bounded number of frames. A few are watched during training; all pick the thresholds."""
 
     def __init__(self, samples: list[Sample], how: Preparation) -> None:
         self.samples = _varied(samples, min(_MAX_FRAMES, frames_that_fit(samples, how, _MAX_BYTES)))

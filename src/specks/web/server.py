@@ -25,7 +25,7 @@ _DEFAULT = Address("127.0.0.1", 8020)
 
 class PageSettings(Record):
     listen: WrittenAddress | None = None
-    token: str | None = Field(None, min_length=16, repr=False)
+    token: str | None = Field(default=None, min_length=16, repr=False)
 
     @model_validator(mode="after")
     def _safe(self) -> Self:

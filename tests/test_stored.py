@@ -1,0 +1,39 @@
+"""Files of every released format version still open. Add a folder; never change one."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+from support import write_set
+
+import specks
+from specks.records.database import Database
+
+VERSIONS = sorted(Path(__file__).with_name("stored").iterdir())
+
+
+@pytest.fixture(params=VERSIONS, ids=lambda path: path.name)
+def stored(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "stored")
+
+
+def test_a_model_detects(stored, shapes):
+    assert specks.evaluate(stored / "run", shapes).overall["map50"] > 0.95
+
+
+def test_weights_fine_tune(stored, shapes, tmp_path):
+    run = specks.train(shapes, tmp_path / "run", epochs=1, start_from=stored / "run")
+    assert specks.evaluate(run, shapes).overall["map50"] > 0.9
+
+
+def test_a_checkpoint_resumes(stored, tmp_path):
+    data = write_set(tmp_path / "data", {"train": 40, "val": 8, "test": 8})
+    run = specks.train(data, stored / "unfinished", resume=True, device="cpu")
+    assert specks.evaluate(run, data).overall["map50"] > 0.95
+
+
+def test_records_are_whole(stored):
+    database = Database(stored / "records")
+    (entry,) = database.entries()
+    assert (entry.outcome, entry.review, len(entry.details["findings"])) == ("reject", "real", 4)
+    assert database.frames(entry.id)[0].exists()
