@@ -78,7 +78,7 @@ def bags() -> None:
         stops, threshold = Stops.of(samples, findings[name]), detector.card.stop_threshold
         found = share_with_interval(int((stops.objects >= threshold).sum()), len(stops.objects))
         stopped = share_with_interval(
-            int((stops.strays[:300].reshape(-1, 3).max(1) >= threshold).sum()), 100
+            int((stops.surest_strays[:300].reshape(-1, 3).max(1) >= threshold).sum()), 100
         )
         rows.append([detector.card.architecture, threshold, as_text(found), as_text(stopped)])
     print_markdown(["detector", "threshold", "filings found", "clean bags stopped"], rows)

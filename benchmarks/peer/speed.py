@@ -24,7 +24,9 @@ def exported(peer: str, pixels: np.ndarray) -> tuple[Path, Path]:
     int8 = graph.with_suffix(".xml")
     if not int8.exists():
         model = YOLO(f"{peer}.yaml")
-        model.model = type(model.model)(f"{peer}.yaml", nc=4, verbose=False)
+        four_classes = type(model.model)(f"{peer}.yaml", nc=4, verbose=False)
+        four_classes.args, four_classes.task = model.model.args, model.model.task
+        model.model = four_classes
         Path(model.export(format="onnx", imgsz=(height, width), device="cpu")).replace(graph)
         network = openvino.Core().read_model(graph)
         quantized = nncf.quantize(

@@ -21,7 +21,8 @@ class Stops:
     """A finding on an object stops the robot, whatever its class and however loose its box."""
 
     objects: NDArray  # the confidence of the surest finding on each
-    strays: NDArray  # for each frame, of its surest finding that is on no object
+    strays: NDArray  # of each finding that is on no object
+    surest_strays: NDArray  # in each frame
     is_clean: NDArray
 
     @classmethod
@@ -34,24 +35,30 @@ class Stops:
             surest = np.zeros(len(sample.xyxy))
             np.maximum.at(surest, label[across] - len(found), found.confidence[finding[across]])
             objects.append(surest[sample.is_object])
-            strays.append(np.delete(found.confidence, finding[across]).max(initial=0))
+            strays.append(np.delete(found.confidence, finding[across]))
         is_clean = np.array([len(sample.xyxy) == 0 for sample in samples])
-        return cls(np.concatenate(objects), np.array(strays), is_clean)
+        surest_strays = np.array([own.max(initial=0) for own in strays])
+        return cls(np.concatenate(objects), np.concatenate(strays), surest_strays, is_clean)
 
-    def counts(self, levels: NDArray) -> tuple[NDArray, NDArray]:
-        """Missed objects, and frames with a stray finding, at each threshold."""
-        missed = np.sort(self.objects).searchsorted(levels)
-        return missed, len(self.strays) - np.sort(self.strays).searchsorted(levels)
+    def rates(self, levels: NDArray) -> tuple[NDArray, NDArray]:
+        """The share of objects missed, and the stray findings per frame, at each threshold.
+
+        Counts would not do: a labelled frame holds many objects, where a real bag carries one.
+        Every stray counts, or stopping always would cost no more than one for each frame.
+        """
+        missed = np.sort(self.objects).searchsorted(levels) / max(len(self.objects), 1)
+        strays = len(self.strays) - np.sort(self.strays).searchsorted(levels)
+        return missed, strays / len(self.is_clean)
 
     def threshold(self) -> float:
         """The cheapest level. Among equals it leans to the low side, where misses are rarer."""
-        missed, false = self.counts(LEVELS)
+        missed, false = self.rates(LEVELS)
         cost = MISS_COST * missed + false
         cheapest = LEVELS[cost == cost.min()]
         return float(cheapest[len(cheapest) // 4])
 
     def summary(self, threshold: float) -> dict[str, Any]:
-        clean = self.strays[self.is_clean]
+        clean = self.surest_strays[self.is_clean]
         return {
             "threshold": threshold,
             "missed": share_with_interval(int((self.objects < threshold).sum()), len(self.objects)),

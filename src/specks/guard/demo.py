@@ -16,7 +16,12 @@ from specks.settings import read_settings
 from specks.simulation import bags, foreign
 
 _CAMERAS, _PITCH_MM, _CYCLE_S = ("top", "middle", "bottom"), 300, 2
-_BAGS: tuple[list[int], ...] = [], [foreign.FILING], [], [foreign.STAPLE, foreign.WIRE, foreign.INSECT]
+_BAGS: tuple[list[int], ...] = (
+    [],
+    [foreign.FILING],
+    [],
+    [foreign.STAPLE, foreign.WIRE, foreign.INSECT],
+)
 _STATION = """\
 model = "run/model.onnx"
 store = "records"

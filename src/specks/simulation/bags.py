@@ -130,16 +130,10 @@ def surface(size: tuple[int, int], rng: np.random.Generator) -> NDArray:
         rng.uniform((0.1, 0.2, 0.5), (0.25, 0.4, 0.8)),
     )
     takes_ink = cv2.LUT(weave, np.interp(np.arange(256), (150, 215), (110, 255)).astype(np.uint8))
-    coverage = cv2.merge([cv2.multiply(_print(size, rng), takes_ink, scale=1 / 255) for _ in inks])
-    red, blue = (
-        cv2.transform(coverage, np.c_[np.outer(ink - 1, own), [255] * 3])
-        for ink, own in zip(inks, np.eye(2), strict=True)
-    )
-    picture = cv2.multiply(
-        cv2.multiply(red, blue, scale=1 / 255),
-        cv2.transform(weave, bare[:, None] / 255),
-        scale=1 / 255,
-    )
+    red, blue = (cv2.multiply(_print(size, rng), takes_ink, scale=1 / 255) for _ in inks)
+    coverage = cv2.merge([cv2.subtract(red, blue), blue])  # the red plate leaves room for the blue
+    tint = cv2.transform(coverage, np.c_[np.transpose(inks) - 1, [255] * 3])
+    picture = cv2.multiply(tint, cv2.transform(weave, bare[:, None] / 255), scale=1 / 255)
     _dust(picture, rng)
     return picture
 

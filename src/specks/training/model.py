@@ -14,6 +14,7 @@ from specks.training.plan import Plan
 from specks.training.recipes import CropRecipe
 
 _TILE_SIDE = 2048
+_SPECK_TILE_WH = 4096, 3072  # it is light enough to take a 12 MP frame whole
 
 
 class _Dequantize(torch.autograd.Function):
@@ -57,7 +58,7 @@ class Model(nn.Module):
         tile_wh, exact = (_TILE_SIDE, _TILE_SIDE), False
         if network.reach is not None:
             margin = round_up(network.reach, network.multiple)
-            tile_wh = (max(_TILE_SIDE, 4 * margin),) * 2
+            tile_wh = _SPECK_TILE_WH if plan.options.kind == "speck" else tile_wh
         elif isinstance(plan.recipe, CropRecipe):
             # Each tile must look as a training crop did, and hold its core's objects whole.
             most = min(plan.input_wh) // 3 // network.multiple * network.multiple

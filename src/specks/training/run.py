@@ -145,7 +145,9 @@ def _train(
     if resume:
         pool = FramePool(training, record.plan.preparation, record.plan.seed)
     else:
-        plan, pool = make_plan(request, dataset.class_names, training, earlier.plan if earlier else None)
+        plan, pool = make_plan(
+            request, dataset.class_names, training, earlier.plan if earlier else None
+        )
         inherited = earlier.model_dump(include={"trained_on", "tuned_on"}) if earlier else {}
         record = Checkpoint(plan=plan, labels_digest=labels_digest(dataset), **inherited)
     plan = record.plan
