@@ -19,6 +19,13 @@ _OFFLINE = {
     "CI": "true",  # OpenVINO's telemetry
     "NNCF_CI": "1",
 }
+# A small process of its own: a child's peak memory starts from its parent's.
+_MEASURE = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def run_peer(script: str, *arguments: object) -> None:
@@ -42,12 +49,9 @@ def specks_command(*arguments: object) -> list[str]:
 
 def measure(command: list[str]) -> tuple[float, float]:
     """A command's wall seconds and its peak memory in MB. Linux only."""
-    began = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"failed: {command}")
-    return time.perf_counter() - began, usage.ru_maxrss / 1000
+    output = subprocess.check_output([sys.executable, "-c", _MEASURE, *command])
+    seconds, kilobytes = map(float, output.split())
+    return seconds, kilobytes / 1000
 
 
 def median_ms(call: Callable[[], object], seconds: float = 2) -> float:

@@ -13,8 +13,8 @@ def test_wilson_intervals_equal_published_ones():
     assert wilson(0, 20) == pytest.approx((0, 0.1611), abs=1e-4)
 
 
-@pytest.mark.parametrize(("strays", "is_caught"), [(19, True), (21, False)])
-def test_a_miss_weighs_as_much_as_ten_false_stops_a_frame(strays, is_caught):
+@pytest.mark.parametrize(("strays", "is_caught"), [(9, True), (11, False)])
+def test_a_miss_weighs_as_much_as_ten_false_stops(strays, is_caught):
     samples = [sample([BOX]), sample([])]
     findings = [
         found([2, 2, 8, 20], [0.3], [1]),

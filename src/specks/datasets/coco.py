@@ -54,7 +54,7 @@ def _read_file(file: str, folder: Folder, labels: Labels) -> None:
     with validated(file):
         content = _FILE.validate_json(text)
     ordered = sorted(content["categories"], key=lambda category: category["id"])
-    class_ids = {category["id"]: labels.class_id(category["name"].strip()) for category in ordered}
+    class_ids = {category["id"]: labels.class_id(category["name"]) for category in ordered}
     labels.coco_categories |= class_ids
     split = split_in_name(stem(file)) or folder.split_of(file)
 

@@ -50,7 +50,7 @@ def _class_names(file: Path, names: Any) -> tuple[str, ...]:
         names = [by_id.get(index, str(index)) for index in range(count)]
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise FileError(file, "`names` must be a list of class names, or numbers with names")
-    return tuple(name.strip() for name in names)
+    return tuple(" ".join(name.split()) for name in names)
 
 
 def read_description(file: Path) -> Description:
@@ -123,7 +123,7 @@ def described_images(description: Description, problems: list[Problem]) -> dict[
 def read_class_lists(folder: Folder) -> dict[str, list[str]]:
     """The names in each classes.txt. A blank line between names is no class."""
     return {
-        file: [name for _, name in listed(file)]
+        file: [" ".join(name.split()) for _, name in listed(file)]
         for file in folder.files("txt") + folder.files("names")
         if os.path.basename(file).lower() in _CLASS_FILES
     }

@@ -44,7 +44,8 @@ class Labels:
     coco_categories: dict[int, int] = field(default_factory=dict)
 
     def class_id(self, name: str) -> int:
-        """The class of this name, in any case; it is added if it is new."""
+        """The class of this name, in any case or spacing; it is added if it is new."""
+        name = " ".join(name.split())
         if name in self.class_names:
             return self.class_names.index(name)
         for index, known in enumerate(self.class_names):

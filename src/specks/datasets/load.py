@@ -159,10 +159,9 @@ def load_dataset(data: StrPath, *, tidy: bool = True) -> Dataset:
 
     if not labels.by_image:
         found = f"{len(folder.images)} images but no YOLO, Pascal VOC or COCO labels for them"
-        problems += [
-            *labels.problems,
-            Problem(str(path), f"holds {found if folder.images else 'no images'}"),
-        ]
+        problems += labels.problems
+        if not any(problem.severity == "error" for problem in problems):
+            problems.append(Problem(str(path), f"holds {found if folder.images else 'no images'}"))
         return Dataset(path, label_format, labels.class_names, [], problems)
     # In images/ and labels/, empty images have no file, unless the set shows otherwise.
     missing_means_empty = label_format == "yolo" and all(

@@ -40,19 +40,18 @@ class Stops:
         surest_strays = np.array([own.max(initial=0) for own in strays])
         return cls(np.concatenate(objects), np.concatenate(strays), surest_strays, is_clean)
 
-    def rates(self, levels: NDArray) -> tuple[NDArray, NDArray]:
-        """The share of objects missed, and the stray findings per frame, at each threshold.
+    def counts(self, levels: NDArray) -> tuple[NDArray, NDArray]:
+        """Missed objects and stray findings at each threshold.
 
-        Counts would not do: a labelled frame holds many objects, where a real bag carries one.
-        Every stray counts, or stopping always would cost no more than one for each frame.
+        Each object and each stray counts as a bag of its own. By frames, where one holds many
+        objects, stopping always would be the cheapest choice.
         """
-        missed = np.sort(self.objects).searchsorted(levels) / max(len(self.objects), 1)
-        strays = len(self.strays) - np.sort(self.strays).searchsorted(levels)
-        return missed, strays / len(self.is_clean)
+        missed = np.sort(self.objects).searchsorted(levels)
+        return missed, len(self.strays) - np.sort(self.strays).searchsorted(levels)
 
     def threshold(self) -> float:
         """The cheapest level. Among equals it leans to the low side, where misses are rarer."""
-        missed, false = self.rates(LEVELS)
+        missed, false = self.counts(LEVELS)
         cost = MISS_COST * missed + false
         cheapest = LEVELS[cost == cost.min()]
         return float(cheapest[len(cheapest) // 4])

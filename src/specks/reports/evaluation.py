@@ -39,23 +39,21 @@ def _score_plots(evaluation: Evaluation) -> list[dict[str, str]]:
 
 
 def _trade_plot(evaluation: Evaluation) -> dict[str, str]:
-    missed, false = evaluation.stops.rates(LEVELS)
+    missed, false = evaluation.stops.counts(LEVELS)
     cost = MISS_COST * missed + false
     lines = {
-        "share of objects missed": (LEVELS, missed),
-        "stray findings per frame": (LEVELS, false),
+        "missed objects": (LEVELS, missed),
+        "stray findings": (LEVELS, false),
         f"{MISS_COST} × missed + stray": (LEVELS, cost),
         "the station's threshold": (
             np.full(2, evaluation.station["threshold"]),
             np.r_[0, cost.max()],
         ),
     }
-    top = max(4 * cost.min(), 0.5)
+    top = max(3 * cost.min(), 20)
     return line_plot(
         "Misses against false stops",
-        "threshold",
-        "",
-        lines,
+        "threshold", "count", lines,
         xlim=(0, 1),
         ylim=(-0.02 * top, top),
     )

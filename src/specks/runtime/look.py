@@ -12,6 +12,7 @@ from specks.settings import Record
 Trouble = Literal["dark", "saturated", "blurred", "unfamiliar"]
 
 _PATCH, _PATCHES = 128, 5  # a large frame is judged by a grid of patches
+_NOISE_IN_BANDS = np.array([0.0529, 0.0102, 0.0024])  # of white noise with variance 1
 _NOISE_KERNEL = np.outer([1, -2, 1], [1, -2, 1]).astype(np.float32) / 6  # Immerkær, 1996
 
 
@@ -22,6 +23,7 @@ class Look(Record):
     sharpness: float = 0
     texture: float = 0
     structure: float = 0
+    focus: float = 0  # sharpness against structure, whatever the amount of either
     redness: float = 0  # the typical colour, against green
     blueness: float = 0
 
@@ -50,8 +52,7 @@ def _band_variances(grey: NDArray) -> NDArray:
     return np.array([*variances, noise**2 * np.pi / 2])
 
 
-# What white noise of variance 1 adds to each band.
-_NOISE_IN_BANDS = np.array([0.0455, 0.0090, 0.0021])
+
 
 
 def look_of(prepared: NDArray, white: int) -> Look:
@@ -63,8 +64,9 @@ def look_of(prepared: NDArray, white: int) -> Look:
     greys = (images.with_channels(patch, 1).astype(np.float32) for patch in _patches(prepared))
     *bands, noise = np.mean([_band_variances(grey) for grey in greys], 0)
     contrasts = np.sqrt(np.maximum(bands - noise * _NOISE_IN_BANDS, 0)) / mean
+    focus = float(contrasts[0] / max(contrasts[2], 1e-6))
     saturated = float((sample.min(1) >= 0.98 * white).mean())
-    values = mean / white, saturated, *contrasts.tolist(), red - green, blue - green
+    values = mean / white, saturated, *contrasts.tolist(), focus, red - green, blue - green
     return Look(**dict(zip(Look.model_fields, values, strict=True)))
 
 
@@ -86,6 +88,8 @@ def trouble_with(look: Look, least: Look, most: Look) -> tuple[Trouble, str] | N
         return "unfamiliar", against("structure")
     if look.sharpness < 0.45 * least.sharpness:
         return "blurred", against("sharpness")
+    if look.focus < 0.75 * least.focus:
+        return "blurred", against("focus")
     for name in ("sharpness", "texture", "structure"):
         if (
             not 0.35 * getattr(least, name)
