@@ -53,7 +53,12 @@ class Inspector:
         camera, detector = self._cameras[index], self.detector
         size = frame.width, frame.height
         if size not in (sizes := self.sizes(camera)):
-            raise _Unfit(Fault.WRONG_SIZE, "the frame is {}×{}, not {}×{}; if that is right, set `size`".format(*size, *sizes[0]))
+            raise _Unfit(
+                Fault.WRONG_SIZE,
+                "the frame is {}×{}, not {}×{}; if that is right, set `size`".format(
+                    *size, *sizes[0]
+                ),
+            )
         region = boxes.clip(np.array(camera.region or (0, 0, *size)), *size)
         if boxes.area(region) == 0:
             raise _Unfit(Fault.WRONG_SIZE, "its region lies outside the {}×{} frame".format(*size))

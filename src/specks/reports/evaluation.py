@@ -53,7 +53,9 @@ def _trade_plot(evaluation: Evaluation) -> dict[str, str]:
     top = max(3 * cost.min(), 20)
     return line_plot(
         "Misses against false stops",
-        "threshold", "count", lines,
+        "threshold",
+        "count",
+        lines,
         xlim=(0, 1),
         ylim=(-0.02 * top, top),
     )

@@ -52,9 +52,6 @@ def _band_variances(grey: NDArray) -> NDArray:
     return np.array([*variances, noise**2 * np.pi / 2])
 
 
-
-
-
 def look_of(prepared: NDArray, white: int) -> Look:
     sample = images.with_channels(np.ascontiguousarray(images.sparse(prepared, 100)), 3).reshape(
         -1, 3

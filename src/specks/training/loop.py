@@ -42,7 +42,7 @@ class Loop:
         self._checks = _CHECKS
         if isinstance(plan.recipe, FrameRecipe):
             self._checks = plan.epochs or plan.recipe.epochs
-        self._watch_s = self._validating_s = 0.0
+        self._watch_s, self._validating_s = validation.frame_s * len(validation.watched), 0.0
         self._losses: list[float] = []
 
     def _update(self, **changes: object) -> None:
@@ -57,7 +57,7 @@ class Loop:
         return (
             2.5
             + 0.012 * tensors
-            + self._watch_s * (1.5 + len(validation.samples) / len(validation.watched))
+            + self._watch_s * (1 + len(validation.samples) / len(validation.watched))
         )
 
     def _share_after_step(self, step_s: float) -> float:

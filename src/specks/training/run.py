@@ -25,7 +25,7 @@ from specks.training.crops import CropSampler
 from specks.training.export import export, with_card
 from specks.training.learner import Learner
 from specks.training.loop import Loop
-from specks.training.model import Model
+from specks.training.model import Deployed, Model
 from specks.training.mosaics import MosaicSampler
 from specks.training.plan import Plan
 from specks.training.pool import FramePool
@@ -162,6 +162,9 @@ def _train(
     learner = Learner(model, sampler(plan, pool, rank=team.rank, ranks=team.size), team)
     if resume:
         learner.restore(tensors)
+    if plan.minutes:
+        averaged = learner.averaged
+        validation.fit_into(60 * plan.minutes, Detector(averaged.card(), Deployed(averaged).run))
 
     def seen() -> dict[str, tuple[str, ...]]:
         tuned_on = validation.fingerprints.union(record.tuned_on)
