@@ -37,9 +37,9 @@ class Grid(NamedTuple):
             centres[:, 1:] - self.centres[:, 1]
         ).abs()
 
-    def inside(self, xyxy: Tensor) -> Tensor:
-        """(n, A): the cells whose centre is in the box, or that hold the centre of a tiny one."""
-        half, least = (xyxy[:, 2:] - xyxy[:, :2]) / 2, self.strides[0] / 2
+    def inside(self, xyxy: Tensor, least_cells: float = 1) -> Tensor:
+        """(n, A): the cells whose centre is in the box, taken as `least_cells` wide or more."""
+        half, least = (xyxy[:, 2:] - xyxy[:, :2]) / 2, self.strides[0] * least_cells / 2
         x, y = self.offsets(xyxy)
         return (x <= half[:, :1].clamp(min=least)) & (y <= half[:, 1:].clamp(min=least))
 
@@ -89,7 +89,7 @@ def assign_task_aligned(
     A box takes the ten cells in it that predict both its class and its extent best. `logits` is
     (B, A, classes) and `distances` (B, A, 4).
     """
-    box, cell = (grid.inside(targets.xyxy) & ~targets.ignored[:, None]).nonzero(as_tuple=True)
+    box, cell = (grid.inside(targets.xyxy, 2) & ~targets.ignored[:, None]).nonzero(as_tuple=True)
     image = targets.image[box]
     iou = Overlap(grid.boxes(cell, distances[image, cell]), targets.xyxy[box]).iou
     alignment = (
