@@ -61,6 +61,7 @@ class Folder:
             dict.fromkeys(files), lambda path: path.rpartition(".")[2].lower()
         )
         self._parts = cache(self._relative_parts)
+        self._split_and_prefix = cache(self._place_of)
         self.images = [
             path
             for paths in self._by_suffix.values()
@@ -76,14 +77,17 @@ class Folder:
         parts, above = directory.split(os.sep), self.root.split(os.sep)
         return parts[len(os.path.commonprefix([parts, above])) :]
 
-    def split_of(self, path: str) -> str | None:
-        return next(filter(None, map(split_named, self._parts(os.path.dirname(path)))), None)
-
-    def name_of(self, image: str) -> str:
-        directory, name = os.path.split(image)
+    def _place_of(self, directory: str) -> tuple[str | None, str]:
         parts = self._parts(directory)
         own = [part for part in parts if part.lower() not in _ROLES and not split_named(part)]
-        return "/".join([*own, name])
+        return next(filter(None, map(split_named, parts)), None), "/".join([*own, ""])
+
+    def split_of(self, path: str) -> str | None:
+        return self._split_and_prefix(path.rpartition(os.sep)[0])[0]
+
+    def name_of(self, image: str) -> str:
+        directory, _, name = image.rpartition(os.sep)
+        return self._split_and_prefix(directory)[1] + name
 
     def pair(self, label_files: list[str], problems: list[Problem]) -> dict[str, str | None]:
         """The image that each label file belongs to, or None."""

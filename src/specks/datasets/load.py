@@ -1,7 +1,9 @@
 """From whatever the user gave as DATA to a Dataset."""
 
+import gc
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -139,6 +141,19 @@ def _unlabelled(image: str, missing_means_empty: bool, labels: Labels) -> ImageL
     return ImageLabels(image, []) if is_background else None
 
 
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """It would sweep the growing heap of boxes again and again, for a fifth of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_without_collector()
 def load_dataset(data: StrPath, *, tidy: bool = True) -> Dataset:
     """Read labels and image headers. What is wrong is listed in `problems`, not raised.
 

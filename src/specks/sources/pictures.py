@@ -1,6 +1,7 @@
 """PNG, JPEG, BMP and WebP files."""
 
 import re
+import struct
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ _READERS: dict[bytes, Callable[..., Image.Image]] = {
     b"BM": BmpImagePlugin.BmpImageFile,
     b"RI": WebPImagePlugin.WebPImageFile,
 }
+# Pixels straight after the header, so no EXIF.
+_PLAIN_PNG = re.compile(rb"\x89PNG.{8}IHDR(.{8}).{13}IDAT", re.DOTALL)
 # libjpeg's warnings about files whose pixels are all there.
 _HARMLESS = re.compile("extraneous bytes|Invalid SOS|unknown JFIF|Unknown Adobe|bad ICC")
 
@@ -56,6 +59,12 @@ def _read_header(path: StrPath) -> _Header:
 
 
 def size(path: StrPath) -> tuple[int, int]:
+    with blamed_on(path, "cannot be read"), open(path, "rb", buffering=0) as file:
+        plain_png = _PLAIN_PNG.match(file.read(64))
+    if plain_png:  # five times as fast as Pillow, which counts in a set of 100,000
+        width, height = struct.unpack(">II", plain_png[1])
+        images.check_size(path, width, height)
+        return width, height
     return images.displayed_size(*_read_header(path)[:3])
 
 
