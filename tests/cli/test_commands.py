@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import av
 import numpy as np
@@ -130,7 +131,8 @@ def test_simulated_frames_convert_and_split_without_being_changed(tmp_path):
 def test_a_stopped_training_resumes(shapes, tmp_path, how):
     data = shutil.copytree(shapes, tmp_path / "data")
     arguments = "train", data, "--out", tmp_path / "run", "--epochs=20"
-    with subprocess.Popen(command(*arguments), stderr=subprocess.PIPE, text=True) as training:
+    listening = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # background jobs ignore it
+    with subprocess.Popen(command(*arguments), stderr=subprocess.PIPE, text=True, preexec_fn=listening) as training:
         while not (tmp_path / "run/checkpoint.safetensors").exists() and training.poll() is None:
             time.sleep(0.01)
         training.send_signal(getattr(signal, how))
