@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from specks.errors import FileError, blamed_on
 
@@ -20,8 +21,9 @@ _DIGITS = re.compile(r"([0-9]+)")
 
 def name_order(name: str) -> list[str | int]:
     """A sort key that puts frame2 before frame10."""
-    parts = _DIGITS.split(name.casefold())
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+    parts: list[Any] = _DIGITS.split(name.casefold())
+    parts[1::2] = map(int, parts[1::2])
+    return parts
 
 
 def walk(folder: StrPath, _above: frozenset[str] = frozenset()) -> Iterator[str]:

@@ -132,7 +132,9 @@ def test_a_stopped_training_resumes(shapes, tmp_path, how):
     data = shutil.copytree(shapes, tmp_path / "data")
     arguments = "train", data, "--out", tmp_path / "run", "--epochs=20"
     listening = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # background jobs ignore it
-    with subprocess.Popen(command(*arguments), stderr=subprocess.PIPE, text=True, preexec_fn=listening) as training:
+    with subprocess.Popen(
+        command(*arguments), stderr=subprocess.PIPE, text=True, preexec_fn=listening
+    ) as training:
         while not (tmp_path / "run/checkpoint.safetensors").exists() and training.poll() is None:
             time.sleep(0.01)
         training.send_signal(getattr(signal, how))

@@ -125,7 +125,7 @@ def read_class_lists(folder: Folder) -> dict[str, list[str]]:
     return {
         file: [" ".join(name.split()) for _, name in listed(file)]
         for file in folder.files("txt") + folder.files("names")
-        if os.path.basename(file).lower() in _CLASS_FILES
+        if file.rpartition(os.sep)[2].lower() in _CLASS_FILES
     }
 
 

@@ -57,18 +57,15 @@ def _grouped(paths: Iterable[str], key: Callable[[str], str]) -> dict[str, list[
 class Folder:
     def __init__(self, root: str, files: Iterable[str]) -> None:
         self.root = root
-        self._by_suffix = _grouped(
-            dict.fromkeys(files), lambda path: path.rpartition(".")[2].lower()
-        )
+        in_order = dict.fromkeys(files)
+        self._by_suffix = _grouped(in_order, lambda path: path.rpartition(".")[2].lower())
         self._parts = cache(self._relative_parts)
         self._split_and_prefix = cache(self._place_of)
-        self.images = [
-            path
-            for paths in self._by_suffix.values()
-            if is_image(paths[0])
-            for path in paths
-            if _MASKS.isdisjoint(map(str.lower, self._parts(os.path.dirname(path))))
-        ]
+        pictures = {
+            path for paths in self._by_suffix.values() if is_image(paths[0]) for path in paths
+        }
+        is_wanted = cache(lambda folder: _MASKS.isdisjoint(map(str.lower, self._parts(folder))))
+        self.images = [p for p in in_order if p in pictures and is_wanted(p.rpartition(os.sep)[0])]
 
     def files(self, suffix: str) -> list[str]:
         return self._by_suffix.get(suffix, [])

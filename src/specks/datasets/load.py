@@ -21,7 +21,7 @@ from specks.datasets.description import (
 from specks.datasets.folder import Folder, split_named, stem
 from specks.datasets.labels import ImageLabels, Labels, to_sample
 from specks.errors import FileError
-from specks.files import StrPath, name_order, walk
+from specks.files import StrPath, walk
 from specks.progress import reported
 
 FORMATS: dict[Format, ModuleType] = {"yolo": yolo, "voc": voc, "coco": coco}
@@ -100,9 +100,10 @@ def _listed_splits(folder: Folder, labels: Labels, problems: list[Problem]) -> d
     """The images in train.txt, val.txt and test.txt, wherever those lie."""
     label_files = {entry.file for entry in labels.by_image.values()}
     lists: dict[str, str] = {}
-    for file in sorted(folder.files("txt"), key=lambda file: "Main" not in file):
+    others = [file for file in folder.files("txt") if file not in label_files]
+    for file in sorted(others, key=lambda file: "Main" not in file):
         split = split_named(name := stem(file).lower()) or name
-        if split in (*SPLITS, "trainval") and file not in label_files:
+        if split in (*SPLITS, "trainval"):
             lists.setdefault(split, file)
     if (both := lists.pop("trainval", None)) and not {"train", "val"} & set(lists):
         lists["train"] = both
@@ -180,12 +181,11 @@ def load_dataset(data: StrPath, *, tidy: bool = True) -> Dataset:
         return Dataset(path, label_format, labels.class_names, [], problems)
     # In images/ and labels/, empty images have no file, unless the set shows otherwise.
     missing_means_empty = label_format == "yolo" and all(
-        entry.boxes and os.path.dirname(entry.file) != os.path.dirname(image)
+        entry.boxes and entry.file.rpartition(os.sep)[0] != image.rpartition(os.sep)[0]
         for image, entry in labels.by_image.items()
     )
     samples = []
-    images = sorted(folder.images, key=name_order)
-    for image in reported(images, len(images), "reading labels"):
+    for image in reported(folder.images, len(folder.images), "reading labels"):
         if image not in assigned and (described or "train" in members):
             if not described and image in labels.by_image:
                 problems.append(Problem.warning(image, "is in no split list, and is left out"))

@@ -29,7 +29,7 @@ _STREAM = re.compile(r"(rtsps?://)(?:.*@)?([^?]*).*", re.IGNORECASE)
 
 
 def _kind(path: StrPath) -> str | None:
-    return _READERS.get(os.path.splitext(path)[1].lower())
+    return _READERS.get("." + os.fspath(path).rpartition(".")[2].lower())
 
 
 def is_image(path: StrPath) -> bool:
