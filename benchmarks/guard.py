@@ -95,7 +95,7 @@ def station_file(model: str, *cameras: str) -> Path:
     return STATION / "station.toml"
 
 
-def latency(count: int = 1000) -> None:
+def latency(count: int = 100) -> None:
     """From the request to the verdict, with the frames in memory. One in ten is a reject."""
     file = station_file("bags", "a", "b", "c")
     pictures = itertools.cycle(
