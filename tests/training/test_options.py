@@ -44,11 +44,12 @@ def test_the_cases_cover_every_option():
 
 
 @pytest.mark.parametrize(("name", "recipe", "options"), CASES)
-def test_the_export_gives_the_same_boxes(few, tmp_path, name, recipe, options):
+def test_the_export_gives_the_same_boxes(few, tmp_path, monkeypatch, name, recipe, options):
     small = {"batch": 4} | ({} if recipe == "fast" else {"size": 128})
     run = specks.train(
         few, tmp_path, model=name, options=options, recipe=recipe, recipe_options=small, epochs=3
     )
+    monkeypatch.setattr("specks.runtime.decode._FAINT_LOGIT", -np.inf)  # compare every cell
     exported, model = specks.Detector.load(run), load_model(run)
     original = specks.Detector(exported.card, Deployed(model).run)
     prepared = exported.prepare(specks.sources.frame.Frame(scene(99, 300, 70)[0], "wide"))
