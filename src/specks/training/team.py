@@ -60,5 +60,6 @@ def join_team(device_name: str) -> Iterator[Team]:
     )
     try:
         yield Team(device, distributed.get_rank(), distributed.get_world_size())
+        distributed.barrier()  # a process that exits straight after its last exchange can abort
     finally:
         distributed.destroy_process_group()
