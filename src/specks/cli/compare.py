@@ -3,7 +3,15 @@ from typing import Annotated
 
 import typer
 
-from specks.cli.console import Epochs, Json, Minutes, print_json, print_table, require_one_budget
+from specks.cli.console import (
+    Epochs,
+    Json,
+    Minutes,
+    TrainingDevice,
+    print_json,
+    print_table,
+    require_one_budget,
+)
 from specks.cli.train import RecipeName
 from specks.progress import log
 
@@ -20,9 +28,7 @@ def compare(
     seeds: Annotated[
         list[int] | None, typer.Option("--seed", min=0, metavar="N", help="Repeatable.")
     ] = None,
-    device: Annotated[
-        str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")
-    ] = "auto",
+    device: TrainingDevice = "auto",
     json: Json = False,
 ) -> None:
     """Train and score several models alike, and tabulate them."""

@@ -22,6 +22,7 @@ NewFolder = Annotated[Path, typer.Option("--out", metavar="DIR", help="A new or 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Decides every random choice.")]
 Device = Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda or cuda:N.")]
+TrainingDevice = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]
 Bits = Annotated[
     int | None,
     typer.Option(min=8, max=16, metavar="N", help="The bits in use in 16-bit frames, if asked."),

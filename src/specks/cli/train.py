@@ -4,7 +4,15 @@ from typing import Annotated, Literal
 
 import typer
 
-from specks.cli.console import Data, Epochs, Minutes, ModelOptions, require_one_budget, settings
+from specks.cli.console import (
+    Data,
+    Epochs,
+    Minutes,
+    ModelOptions,
+    TrainingDevice,
+    require_one_budget,
+    settings,
+)
 from specks.progress import log
 
 ModelName = Literal["speck", "yolov8n", "mbsim", "mey", "pbesw"]
@@ -35,9 +43,7 @@ def train(
     gamma: Annotated[
         float | None, typer.Option(metavar="G", help="Raise pixels to this power, in the model.")
     ] = None,
-    device: Annotated[
-        str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")
-    ] = "auto",
+    device: TrainingDevice = "auto",
 ) -> None:
     """Train a detector, in three minutes by default."""
     started = time.monotonic() - _START_UP_S

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from specks.guard.verdicts import Fault, Result, Verdict
+from specks.plc.link import CONFIRM, REQUEST
 
-_REQUEST, _CONFIRM = 0, 1
 _MOST_WAITING = 10_000
 _WORD = 2**16
 _LOOP_SILENCE_S = 0.5
@@ -107,9 +107,9 @@ class Handshake:
 
     def command(self, register: int, value: int, sender: object) -> None:
         with self._lock:
-            if register == _REQUEST:
+            if register == REQUEST:
                 self._request(value, sender)
-            elif register == _CONFIRM and value == 1:
+            elif register == CONFIRM and value == 1:
                 self.confirm()
 
     def link_lost(self) -> None:

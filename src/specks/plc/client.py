@@ -1,6 +1,5 @@
 """The application as a Modbus client, which polls and writes a PLC's holding registers."""
 
-import logging
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -10,12 +9,10 @@ from pymodbus.client import ModbusTcpClient
 from pymodbus.exceptions import ModbusException
 
 from specks.addresses import Address
-from specks.plc.link import COMMANDS, LinkSettings, Registers
+from specks.plc.link import COMMANDS, CONFIRM, REQUEST, LinkSettings, Registers
 from specks.progress import log
 
 _TIMEOUT_S, _RETRY_S = 0.5, 0.25
-
-logging.getLogger("pymodbus").addHandler(logging.NullHandler())
 
 
 def _answered(response: Any) -> Any:
@@ -40,9 +37,9 @@ def _poll(
         )
         request, confirmation = _answered(reply).registers
         if confirmation:
-            registers.command(1, confirmation, plc)
-            write(settings.command_register + 1, [0])
-        registers.command(0, request, plc)
+            registers.command(CONFIRM, confirmation, plc)
+            write(settings.command_register + CONFIRM, [0])
+        registers.command(REQUEST, request, plc)
         write(settings.status_register, list(registers.status()))
         yield
     write(settings.status_register, cleared)

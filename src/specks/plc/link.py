@@ -1,5 +1,6 @@
 """The settings of a PLC link, and what an application offers over it."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol, Self
@@ -10,6 +11,9 @@ from specks.addresses import Address, WrittenAddress, is_loopback
 from specks.settings import Record
 
 COMMANDS = 2  # the registers that a PLC writes
+REQUEST, CONFIRM = range(COMMANDS)
+
+logging.getLogger("pymodbus").addHandler(logging.NullHandler())
 
 
 class Registers(Protocol):

@@ -2,7 +2,6 @@
 
 import asyncio
 import ipaddress
-import logging
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,8 +22,6 @@ from specks.progress import log
 _READ_INPUTS, _HOLDING_FUNCTIONS = 4, (3, 6, 16, 23)
 _MAX_SILENCE_S = 600  # then the connection of a PLC that lost power is dropped
 _sender: ContextVar[object] = ContextVar("sender")
-
-logging.getLogger("pymodbus").addHandler(logging.NullHandler())
 
 
 class _Blocks(SimCore):
