@@ -32,8 +32,8 @@ from specks.guard.verdicts import Fault
 from specks.records.database import Database
 from specks.runtime.look import look_of, trouble_with
 from specks.settings import read_settings
-from specks.simulation import foreign
-from specks.simulation.dataset import simulate_guard
+from specks.simulation.guard import foreign
+from specks.simulation.guard.dataset import simulate as simulate_guard
 from specks.sources.camera import CameraSettings
 from specks.sources.frame import Frame
 from specks.sources.reader import camera_for

@@ -18,7 +18,7 @@ from pycocotools.cocoeval import COCOeval
 import specks
 from specks.boxes import to_xywh
 from specks.datasets.coco import to_json
-from specks.simulation.dataset import simulate_jet
+from specks.simulation.jet.dataset import simulate as simulate_jet
 
 SETS = "deeppcb", "whitefly", "bccd", "jet", "large-objects", "specks"
 PEER_RESULTS = HERE / "peer" / "results.json"

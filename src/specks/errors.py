@@ -8,6 +8,8 @@ _EXTRAS = {
     "microscope": ("imagecodecs", "nd2"),
     "eval": ("hotcoco", "jinja2", "matplotlib"),
     "station": ("fastapi", "pymodbus", "uvicorn"),
+    "crystals": ("scipy", "skimage"),
+    "cluster": ("dask", "distributed"),
     "basler": ("pypylon",),
     "genicam": ("genicam", "harvesters"),
     "train": ("onnx", "safetensors", "timm", "torch", "torchvision"),

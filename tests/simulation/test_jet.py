@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from specks.simulation import jet
+from specks.simulation.jet import scene as jet
 
 
 @pytest.mark.parametrize("condition", range(9))

@@ -7,7 +7,19 @@ from typing import Annotated
 import typer
 
 from specks import __version__
-from specks.cli import compare, data, demo, detect, evaluate, guard, models, simulate, train
+from specks.cli import (
+    compare,
+    crystals,
+    data,
+    demo,
+    detect,
+    evaluate,
+    guard,
+    jet,
+    models,
+    simulate,
+    train,
+)
 from specks.cli.console import group, show_progress
 from specks.errors import SpecksError, extras_explained
 
@@ -20,7 +32,9 @@ app.command("eval")(evaluate.evaluate)
 app.command()(detect.detect)
 app.command()(models.models)
 app.command()(compare.compare)
+app.add_typer(jet.app, name="jet")
 app.add_typer(guard.app, name="guard")
+app.add_typer(crystals.app, name="crystals")
 
 
 def _print_version(wanted: bool) -> None:

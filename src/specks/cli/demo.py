@@ -1,5 +1,6 @@
 import itertools
 import time
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
@@ -22,7 +23,7 @@ def demo(
         Path | None, typer.Option(metavar="DIR", help="A new folder. [default: specks-demo]")
     ] = None,
     minutes: Annotated[float, typer.Option(metavar="M", help="To simulate and train.")] = 1.5,
-    seconds: Annotated[float, typer.Option(min=0, metavar="S", help="To run a station.")] = 45,
+    seconds: Annotated[float, typer.Option(min=0, metavar="S", help="To show a live page.")] = 45,
 ) -> None:
     """Simulate labelled frames, train on some, and try the others."""
     started = time.monotonic()
@@ -31,16 +32,13 @@ def demo(
     from specks.files import require_empty
     from specks.reports.evaluation import write_evaluation_report
     from specks.reports.page import REPORT_FILE
-    from specks.simulation.dataset import simulate_guard, simulate_jet
     from specks.training.run import train
 
-    if scene == "guard":  # a missing extra shows now, not after the training
-        from specks.guard.demo import run_demo_station
-
+    application = import_module(f"specks.{scene}.demo")  # a missing extra shows before training
     out = out or _unused_folder()
     require_empty(out)
     log.info("simulating into %s", out / "data")
-    simulate_guard(out / "data", 25) if scene == "guard" else simulate_jet(out / "data")
+    import_module(f"specks.simulation.{scene}.dataset").simulate(out / "data", application.IMAGES)
     run = train(out / "data", out / "run", minutes=minutes, started=started)
     evaluation, report = evaluate(run, out / "data"), out / REPORT_FILE
     facts = {"Model": run.model, "Data": f"{out / 'data'}, simulated"}
@@ -49,5 +47,4 @@ def demo(
     )
     print_scores(evaluation)
     print(f"\nOpen {report}, or try: specks detect {run.path} {out / 'data/images/test'}")
-    if scene == "guard":
-        run_demo_station(out, seconds)
+    application.show(out, seconds)

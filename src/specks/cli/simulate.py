@@ -1,10 +1,11 @@
+from importlib import import_module
 from typing import Annotated, Literal
 
 import typer
 
 from specks.cli.console import NewFolder, Seed
 
-Scene = Literal["jet", "guard"]
+Scene = Literal["jet", "guard", "crystals"]
 
 
 def simulate(
@@ -17,7 +18,6 @@ def simulate(
     seed: Seed = 0,
 ) -> None:
     """Write a simulated data set, with exact labels."""
-    from specks.simulation import dataset
-
-    getattr(dataset, f"simulate_{scene}")(out, seed=seed, **({"images": images} if images else {}))
+    dataset = import_module(f"specks.simulation.{scene}.dataset")
+    dataset.simulate(out, seed=seed, **({"images": images} if images else {}))
     print(out)

@@ -13,8 +13,9 @@ from specks.guard.settings import StationSettings
 from specks.guard.verdicts import Fault, Verdict
 from specks.progress import log
 from specks.settings import read_settings
-from specks.simulation import bags, foreign
+from specks.simulation.guard import bags, foreign
 
+IMAGES = 25
 _CAMERAS, _PITCH_MM, _CYCLE_S = ("top", "middle", "bottom"), 300, 2
 _BAGS: tuple[list[int], ...] = (
     [],
@@ -55,7 +56,7 @@ def _write_station(out: Path) -> Path:
     return out / "station.toml"
 
 
-def run_demo_station(out: Path, seconds: float) -> None:
+def show(out: Path, seconds: float) -> None:
     file = _write_station(out)
     with (
         suppress(KeyboardInterrupt),

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from specks.simulation import bags
+from specks.simulation.guard import bags
 
 CLASS_NAMES = ("filing", "wire", "staple", "insect")
 FILING, WIRE, STAPLE, INSECT = range(4)

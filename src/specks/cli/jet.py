@@ -1,0 +1,3 @@
+from specks.cli.console import group
+
+app = group("The jet watcher, which tells whether an inkjet breaks up cleanly.")

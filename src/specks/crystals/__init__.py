@@ -1,0 +1,1 @@
+"""Crystal screening: from micrographs to the conditions that work."""

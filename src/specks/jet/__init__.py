@@ -1,0 +1,1 @@
+"""The jet watcher: drop states, measurements and the operating window."""

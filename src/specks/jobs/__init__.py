@@ -1,0 +1,1 @@
+"""Resumable work on an executor."""

@@ -1,0 +1,1 @@
+"""Micrographs of crystals in droplets."""

@@ -1,0 +1,1 @@
+"""Sugar bags with foreign objects on them."""

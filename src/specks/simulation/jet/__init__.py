@@ -1,0 +1,1 @@
+"""Strobe frames of an inkjet."""
