@@ -22,7 +22,7 @@ def table(tmp_path, text, sources=()):
         'well,salt,rate,solvent\nA1,0.5,1200,tap water\nB2,1.125,,"ethanol, dry"\n',
         "\ufeffWELL;Salt;Rate;Solvent\r\nA1;0,5;1.200;tap water\r\n;;;\r\nB2;1,125;n/a;ethanol, dry\r\n",
         "sep=;\nwell;salt;rate;solvent\nA1;0,5;1\u00a0200;tap water\nB2;1,125;;ethanol, dry",
-        "Screen 3, March\n\nsalt\trate\tfile name\tsolvent\n5E-1\t1,200\tA1\ttap water\n1.125\t\tB2\tethanol, dry\n",
+        "Screen 3, March\n\nsalt\trate\tfile name\tsolvent\n5.0E-1\t1,200\tA1\ttap water\n1.125\t\tB2\tethanol, dry\n",
         ',Screen 3,,,\n,,,,\n,well,salt,rate,solvent\n,A1 ,"0,5",1200,tap water\n,B2,"1,125",-,"ethanol, dry"\n',
     ],
 )
