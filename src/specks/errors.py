@@ -12,7 +12,7 @@ _EXTRAS = {
     "cluster": ("dask", "distributed"),
     "basler": ("pypylon",),
     "genicam": ("genicam", "harvesters"),
-    "train": ("onnx", "safetensors", "timm", "torch", "torchvision"),
+    "train": ("onnx", "safetensors", "timm", "torch", "torch_pruning", "torchvision"),
 }
 
 

@@ -21,7 +21,7 @@ PLAIN_COLOUR = {"size": 128, "value": 0, "mixup": 0, "degrees": 0}
 def test_boxes_follow_their_pixels_through_augmentation(shapes, sampler, recipe, changes):
     request = Request(recipe=recipe, recipe_options=changes)
     sampler = sampler(*make_plan(request, NAMES, load_dataset(shapes).samples, None))
-    pixels, (image, xyxy, class_id, _) = sampler.batch(3, 0.1)
+    pixels, (image, xyxy, class_id, *_) = sampler.batch(3, 0.1)
     inner = (
         (xyxy[:, :2] > 2).all(1)
         & (xyxy[:, 2] < pixels.shape[2] - 2)

@@ -59,7 +59,8 @@ def test_distribution_focal_loss():
 
 
 def targets(xyxy, image):
-    return Targets(image, xyxy, torch.zeros_like(image), torch.zeros(len(xyxy), dtype=torch.bool))
+    certain = torch.ones(len(xyxy))
+    return Targets(image, xyxy, torch.zeros_like(image), certain == 0, certain)
 
 
 @given(st.integers(0, 10**6), st.sampled_from([(0.5, 3), (2, 8), (1, 45)]))

@@ -32,6 +32,20 @@ def train(
     start_from: Annotated[
         Path | None, typer.Option("--from", metavar="RUN", help="Fine-tune this earlier run.")
     ] = None,
+    prune: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="First take this share of its channels out."),
+    ] = None,
+    teacher: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Learn from this model too.")
+    ] = None,
+    unlabelled: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="More images, for the teacher to label.")
+    ] = None,
+    int8: Annotated[
+        bool | None,
+        typer.Option("--int8/--float", help="INT8, if that loses nothing. [default: for speck]"),
+    ] = None,
     options: ModelOptions = None,
     recipe: Annotated[RecipeName | None, typer.Option(help="How to train. [default: fast]")] = None,
     recipe_options: Annotated[
@@ -66,6 +80,10 @@ def train(
             recipe_options=recipe_changes,
             gamma=gamma,
             start_from=start_from,
+            prune=prune,
+            teacher=teacher,
+            unlabelled=unlabelled,
+            int8=int8,
             resume=resume,
             overwrite=overwrite,
             device=device,

@@ -49,12 +49,17 @@ class Sample:
     split: str | None = None
     crowd: tuple[int, ...] = ()  # rows that mark a COCO crowd: neither objects nor background
     coco_id: int | str | None = None
+    certainty: NDArray | None = None  # (n,), up to 1, where a teacher gave the boxes
 
     @property
     def is_object(self) -> NDArray:
         mask = np.ones(len(self.xyxy), bool)
         mask[list(self.crowd)] = False
         return mask
+
+    @property
+    def certainties(self) -> NDArray:
+        return np.ones(len(self.xyxy)) if self.certainty is None else self.certainty
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +91,11 @@ class Dataset:
         if not self.samples:
             raise FileError(self.path, "holds no labelled images")
         return self
+
+
+def spread_over(items: list, count: int) -> list:
+    """Up to `count` items, evenly from first to last."""
+    return [items[i] for i in np.linspace(0, len(items) - 1, min(count, len(items))).astype(int)]
 
 
 def class_counts(samples: Iterable[Sample], classes: int) -> NDArray:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from specks.datasets.dataset import Dataset, Sample, class_counts
 from specks.datasets.folder import split_named
 from specks.datasets.load import load_dataset
+from specks.detections import Detections
 from specks.errors import FileError
 from specks.evaluation.matching import Matches
 from specks.evaluation.precision import MIN_CONFIDENCE
@@ -37,7 +38,7 @@ def choose_split(dataset: Dataset, wanted: str | None) -> tuple[str, list[Sample
     return name, dataset.samples if name == "all" else dataset.split(name)
 
 
-def _in_model_classes(
+def in_model_classes(
     dataset: Dataset, samples: list[Sample], known: tuple[str, ...]
 ) -> tuple[tuple[str, ...], list[Sample]]:
     """Classes match by name, in any order. Those that the model lacks are added, and all missed."""
@@ -62,10 +63,27 @@ def _in_model_classes(
     return (*known, *unknown), [replace(s, class_id=table[s.class_id]) for s in samples]
 
 
-def _clean_samples(folder: StrPath) -> list[Sample]:
+def unlabelled_samples(folder: StrPath, most: float = np.inf) -> list[Sample]:
     if not (paths := [Path(path) for path in walk(folder) if is_image(path)]):
         raise FileError(folder, "holds no images")
+    if len(paths) > most:
+        raise FileError(folder, f"holds {len(paths):,} images; the limit is {most:,}")
     return [Sample(p, p.name, *image_size(p), np.empty((0, 4)), np.empty(0, int)) for p in paths]
+
+
+def find_in(
+    detector: Detector, samples: list[Sample], bits: int | None = None, doing: str = "scoring"
+) -> tuple[list[Detections], list[str]]:
+    """Each sample's findings, faint ones too, and its file's fingerprint."""
+
+    def load(sample: Sample) -> tuple[Sample, NDArray, str]:
+        return sample, detector.prepare(read_image(sample.image), bits), fingerprint(sample.image)
+
+    findings, prints = [], []
+    for sample, prepared, identity in reported(map_ahead(load, samples), len(samples), doing):
+        findings.append(detector.find(prepared, sample.width, sample.height, MIN_CONFIDENCE))
+        prints.append(identity)
+    return findings, prints
 
 
 def score_detector(
@@ -76,17 +94,10 @@ def score_detector(
     clean: StrPath | None = None,
 ) -> Evaluation:
     split, samples = choose_split(dataset, split)
-    names, samples = _in_model_classes(dataset, samples, detector.class_names)
-    samples = samples + (_clean_samples(clean) if clean else [])
-
-    def load(sample: Sample) -> tuple[Sample, NDArray, str]:
-        return sample, detector.prepare(read_image(sample.image), bits), fingerprint(sample.image)
-
-    findings, prints = [], []
-    for sample, prepared, identity in reported(map_ahead(load, samples), len(samples), "scoring"):
-        found = detector.find(prepared, sample.width, sample.height, MIN_CONFIDENCE)
-        findings.append(replace(found, class_names=names))
-        prints.append(identity)
+    names, samples = in_model_classes(dataset, samples, detector.class_names)
+    samples = samples + (unlabelled_samples(clean) if clean else [])
+    findings, prints = find_in(detector, samples, bits)
+    findings = [replace(found, class_names=names) for found in findings]
     card = detector.card
     trained, tuned = (
         frozenset(row for row, identity in enumerate(prints) if identity in seen)

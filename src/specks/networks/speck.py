@@ -26,6 +26,7 @@ class SpeckOptions(Record):
     kind: Literal["speck"] = "speck"
     strides: tuple[Stride, ...] = Field(default=(8,), min_length=1)  # of the heads
     detail: bool = False  # one more convolution at stride 4
+    width: int = Field(default=1, ge=1, le=4)  # times the channels, as for a teacher
 
     @property
     def multiple(self) -> int:
@@ -42,7 +43,8 @@ class Speck(Network):
         self.classes, self.strides = classes, tuple(sorted(set(options.strides)))
         self.multiple = options.multiple
         levels = [stride for stride in _WIDTHS if stride <= self.multiple]
-        width, depth = _WIDTHS, _DEPTHS | {4: int(options.detail)}
+        width = {stride: options.width * channels for stride, channels in _WIDTHS.items()}
+        depth = _DEPTHS | {4: int(options.detail)}
         # Keyed by stride, so that fine-tuning finds a layer's weights under any choice of heads.
         self.stages, self.laterals, self.heads = nn.ModuleDict(), nn.ModuleDict(), nn.ModuleDict()
         for stride in levels:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 
 from numpy.typing import NDArray
 
@@ -22,6 +23,15 @@ def model_file(model: StrPath) -> Path:
     return path / MODEL_FILE if path.is_dir() else path
 
 
+def import_onnxruntime() -> ModuleType:
+    """The library, with its telemetry off."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, when the library is imported
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()  # for a program that had imported it already
+    return onnxruntime
+
+
 class Session:
     """Runs the graph: (tiles, H, W, channels) pixels in, one map for each stride out."""
 
@@ -33,10 +43,7 @@ class Session:
         threads: int | None = None,
         shares_cores: bool = False,
     ) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read once, when the library is imported
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()  # for a program that had imported it already
+        onnxruntime = import_onnxruntime()
         kind, _, number = device.partition(":")
         if kind not in ("cpu", "cuda"):
             raise SpecksError(f"unknown device {device!r}; expected cpu, cuda or cuda:N")

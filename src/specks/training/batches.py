@@ -20,23 +20,12 @@ class Targets(NamedTuple):
     xyxy: Tensor  # (n, 4)
     class_id: Tensor  # (n,)
     ignored: Tensor  # (n,): neither object nor background, such as a sliver at a crop's edge
+    certainty: Tensor  # (n,): 1 for a label, less for a teacher's finding
 
 
 class Batch(NamedTuple):
     pixels: Tensor  # (B, H, W, C), as shares of white
     targets: Targets
-
-    @classmethod
-    def of(
-        cls, pixels: NDArray, image: NDArray, xyxy: NDArray, class_id: NDArray, ignored: NDArray
-    ) -> "Batch":
-        columns = (
-            image.astype(np.int64),
-            xyxy.astype(np.float32),
-            class_id.astype(np.int64),
-            ignored,
-        )
-        return cls(torch.from_numpy(pixels), Targets(*map(torch.from_numpy, columns)))
 
     def to(self, device: torch.device) -> "Batch":
         return Batch(
@@ -58,7 +47,7 @@ class Sampler(ABC):
 
     def __init__(self, plan: Plan, pool: FramePool, *, rank: int = 0, ranks: int = 1) -> None:
         self.plan, self.pool, self._rank = plan, pool, rank
-        self.size = -(-plan.batch // ranks)
+        self.size, self.input_wh = -(-plan.batch // ranks), plan.input_wh
         self.memory = np.empty((0, 3))
         samples, how = pool.samples, plan.preparation
         scales = np.array([how.scale_for(sample.width, sample.height) for sample in samples])
@@ -69,6 +58,7 @@ class Sampler(ABC):
         self.xyxy = np.concatenate([s.xyxy for s in samples]) * scales.repeat(self.counts)[:, None]
         self.class_id = np.concatenate([sample.class_id for sample in samples])
         self.is_object = np.concatenate([sample.is_object for sample in samples])
+        self.certainty = np.concatenate([sample.certainties for sample in samples])
         # Frames come in as fast as their pixels are used, which costs a tenth of a step or so.
         self._frames_per_step = (
             plan.batch * np.prod(plan.input_wh) / (self.frames_wh.prod(1) / scales**2).mean()
@@ -78,8 +68,21 @@ class Sampler(ABC):
         self.pool.advance(int(step * self._frames_per_step))
         return self._draw(np.random.default_rng([self.plan.seed, step, self._rank]), step, progress)
 
+    def _batch_of(
+        self, pixels: NDArray, image: NDArray, xyxy: NDArray, box: NDArray, ignored: NDArray
+    ) -> Batch:
+        """`box` gives each box's row in the sampler's table."""
+        columns = (
+            image.astype(np.int64),
+            xyxy.astype(np.float32),
+            self.class_id[box].astype(np.int64),
+            ignored,
+            self.certainty[box].astype(np.float32),
+        )
+        return Batch(torch.from_numpy(pixels), Targets(*map(torch.from_numpy, columns)))
+
     def warp(self, pixels: NDArray, matrix: NDArray) -> NDArray:
-        return cv2.warpAffine(pixels, matrix, self.plan.input_wh, borderValue=self.plan.fill)
+        return cv2.warpAffine(pixels, matrix, self.input_wh, borderValue=self.plan.fill)
 
     def note_mistakes(self, image: NDArray, points: NDArray) -> None:  # noqa: B027
         """Told where the last batch drew confident false alarms."""

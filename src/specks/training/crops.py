@@ -25,7 +25,7 @@ class CropSampler(Sampler):
         assert isinstance(plan.recipe, CropRecipe)
         self._recipe = plan.recipe
         rarity = np.bincount(self.class_id)[self.class_id] ** -0.5
-        self._weight_before = np.r_[0, (rarity * self.is_object).cumsum()]
+        self._weight_before = np.r_[0, (rarity * self.is_object * self.certainty).cumsum()]
         self._frame_weight = np.diff(self._weight_before[self.first])
 
         rng, rows = np.random.default_rng(plan.seed), np.arange(len(pool.samples))
@@ -63,7 +63,7 @@ class CropSampler(Sampler):
         self, rng: np.random.Generator, held: NDArray, count: int
     ) -> tuple[NDArray, NDArray]:
         """Each crop's frame, and the (2, 3) map from that frame to the crop."""
-        recipe, crop_wh = self._recipe, np.array(self.plan.input_wh)
+        recipe, crop_wh = self._recipe, np.array(self.input_wh)
         rows, points, extents = self._anchors(rng, held, count)
         stretch = rng.uniform(-1, 1, (count, 1)) + rng.uniform(-0.3, 0.3, (count, 2))
         zoom = np.where(rng.random((count, 1)) < _UNZOOMED_SHARE, 1, (1 + recipe.zoom) ** stretch)
@@ -94,12 +94,12 @@ class CropSampler(Sampler):
             + maps[:, None, :, 2]
         )
         xyxy = np.c_[np.minimum(moved[:, 0], moved[:, 1]), np.maximum(moved[:, 0], moved[:, 1])]
-        cut = boxes.clip(xyxy, *self.plan.input_wh)
+        cut = boxes.clip(xyxy, *self.input_wh)
         # An object longer than the crop counts as far as it could be seen.
-        visible = boxes.area(cut) / np.minimum(boxes.sides(xyxy), self.plan.input_wh).prod(1)
+        visible = boxes.area(cut) / np.minimum(boxes.sides(xyxy), self.input_wh).prod(1)
         ignored = (visible < _MIN_VISIBLE) | ~self.is_object[box]
         seen = visible > 0
-        return image[seen], cut[seen], self.class_id[box[seen]], ignored[seen]
+        return image[seen], cut[seen], box[seen], ignored[seen]
 
     def _draw(self, rng: np.random.Generator, step: int, progress: float) -> Batch:
         self._rows, self._matrices = self._place(rng, self.pool.rows, self.size)
@@ -117,7 +117,7 @@ class CropSampler(Sampler):
         channels = self.plan.preparation.channels
         tint = (1 + amount / 4) ** rng.uniform(-1, 1, (self.size, 1, 1, channels))
         # A row at a time: NumPy is slow over an innermost axis of three.
-        width = self.plan.input_wh[0]
+        width = self.input_wh[0]
         by_row = (
             np.tile(part * tint, width)[:, 0].astype(np.float32)
             for part in (gain / self.plan.preparation.white, offset)
@@ -125,7 +125,7 @@ class CropSampler(Sampler):
         pixels = crops.reshape(*crops.shape[:2], -1) * next(by_row)
         pixels += next(by_row)
         pixels = pixels.reshape(*crops.shape[:3], channels)
-        return Batch.of(pixels, *self._boxes(self._rows, self._matrices))
+        return self._batch_of(pixels, *self._boxes(self._rows, self._matrices))
 
     def note_mistakes(self, image: NDArray, points: NDArray) -> None:
         matrices = self._matrices[image]

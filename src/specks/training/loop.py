@@ -42,7 +42,7 @@ class Loop:
         self._checks = _CHECKS
         if isinstance(plan.recipe, FrameRecipe):
             self._checks = plan.epochs or plan.recipe.epochs
-        self._watch_s, self._validating_s = validation.frame_s * len(validation.watched), 0.0
+        self._watch_s, self._validating_s = validation.detect_s * len(validation.watched), 0.0
         self._losses: list[float] = []
 
     def _update(self, **changes: object) -> None:
@@ -54,11 +54,8 @@ class Loop:
     def _finishing_s(self) -> float:
         """A generous guess at the time for the last validation, the export and the report."""
         validation, tensors = self._validation, len(self._learner.model.state_dict())
-        return (
-            2.5
-            + 0.012 * tensors
-            + self._watch_s * (1 + len(validation.samples) / len(validation.watched))
-        )
+        frame_s = validation.load_s + self._watch_s / len(validation.watched)
+        return 3 + 0.012 * tensors + self._watch_s + frame_s * len(validation.samples)
 
     def _share_after_step(self, step_s: float) -> float:
         progress = self.progress

@@ -16,6 +16,7 @@ from specks.training.plan import Plan
 
 _BACKGROUND_WEIGHT = 4.0  # crops show far less background for each object than frames do
 _MISTAKE_LOGIT = -1.0  # a confidence of 0.27
+_MISSED_LOGIT = -100.0
 
 
 class Outcome(NamedTuple):
@@ -24,15 +25,16 @@ class Outcome(NamedTuple):
 
 
 class Loss(nn.Module):
-    def __init__(self, network: Network, image_wh: tuple[int, int]) -> None:
+    def __init__(self, network: Network) -> None:
         super().__init__()
-        self.classes, self.strides, self.image_wh = network.classes, network.strides, image_wh
+        self.classes, self.strides = network.classes, network.strides
         self.distances = network.distances
 
     def forward(self, maps: list[Tensor], targets: Targets) -> Outcome:
         cells = torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in maps], 1).float()
         logits, box_values = cells[..., : self.classes], cells[..., self.classes :]
-        grid = grid_for(self.image_wh, self.strides, cells.device)
+        height, width = (side * self.strides[0] for side in maps[0].shape[2:])
+        grid = grid_for((width, height), self.strides, cells.device)
         with torch.no_grad():
             inside = grid.inside(targets.xyxy).float()
             nothing = cells.new_zeros(cells.shape[:2])
@@ -40,8 +42,12 @@ class Loss(nn.Module):
             in_a_box = nothing.index_add(0, targets.image, inside) > 0
             surest, cell = logits.amax(2).masked_fill(in_a_box, -torch.inf).max(1)
             mistaken = (surest > _MISTAKE_LOGIT).nonzero()[:, 0]
+            own = logits[targets.image, :, targets.class_id].masked_fill(inside == 0, -torch.inf)
+            missed = (own.amax(1) < _MISSED_LOGIT) & ~targets.ignored & (targets.certainty > 0.9)
+            xyxy = targets.xyxy[missed]
         loss = self.total(grid, logits, box_values, targets, (~ignored).float())
-        return Outcome(loss, (mistaken, grid.centres[cell[mistaken]]))
+        points = torch.cat([grid.centres[cell[mistaken]], (xyxy[:, :2] + xyxy[:, 2:]) / 2])
+        return Outcome(loss, (torch.cat([mistaken, targets.image[missed]]), points))
 
     def total(
         self, grid: Grid, logits: Tensor, box_values: Tensor, targets: Targets, counts: Tensor
@@ -65,14 +71,15 @@ class SpeckLoss(Loss):
         overlap = Overlap(grid.boxes(cell, distances), true)
         counts *= _BACKGROUND_WEIGHT
         wanted = torch.zeros_like(logits)
-        wanted[image, cell, targets.class_id[box]] = 0.3 + 0.7 * overlap.iou.detach()
+        certainty = targets.certainty[box]
+        wanted[image, cell, targets.class_id[box]] = (0.3 + 0.7 * overlap.iou.detach()) * certainty
         # Every object weighs about the same, however many cells it has.
         weight = torch.bincount(box)[box].float() ** -0.5
         counts[image, cell] = weight / weight.mean()
         focal = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
         focal = focal * (logits.sigmoid() - wanted).square() * counts[..., None]
         errors = (distances - grid.distances(cell, true)).abs().mean(1)
-        located = ((overlap.giou_loss() + 0.25 * errors) * counts[image, cell]).sum()
+        located = ((overlap.giou_loss() + 0.25 * errors) * counts[image, cell] * certainty).sum()
         return (focal.sum() + located) / max(len(box), len(logits))
 
 
@@ -80,7 +87,7 @@ class YoloLoss(Loss):
     """Cross-entropy on task-aligned targets, a box loss, and the distribution focal loss."""
 
     def __init__(self, network: Network, image_wh: tuple[int, int], box_loss: BoxLoss) -> None:
-        super().__init__(network, image_wh)
+        super().__init__(network)
         self.criterion = BoxCriterion(box_loss, image_wh)
 
     def total(
@@ -90,6 +97,7 @@ class YoloLoss(Loss):
             everywhere = self.distances(box_values.flatten(0, 1)).view(*logits.shape[:2], 4)
             box, cell, quality = assign_task_aligned(grid, targets, logits, everywhere)
         image, true = targets.image[box], targets.xyxy[box]
+        quality = quality * targets.certainty[box]
         wanted = torch.zeros_like(logits)
         wanted[image, cell, targets.class_id[box]] = quality
         counts[image, cell] = 1
@@ -112,5 +120,5 @@ def distribution_focal_loss(bins: Tensor, distances: Tensor) -> Tensor:
 
 def loss_for(plan: Plan, network: Network) -> Loss:
     if isinstance(plan.options, SpeckOptions):
-        return SpeckLoss(network, plan.input_wh)
+        return SpeckLoss(network)
     return YoloLoss(network, plan.input_wh, plan.options.box_loss)

@@ -106,6 +106,6 @@ class MosaicSampler(Sampler):
             *(self._picture(row, rng, with_mosaic) for row in frames), strict=True
         )
         image, box = np.arange(self.size).repeat([len(part) for part in rows]), np.concatenate(rows)
-        return Batch.of(
-            np.stack(pixels), image, np.concatenate(xyxy), self.class_id[box], ~self.is_object[box]
+        return self._batch_of(
+            np.stack(pixels), image, np.concatenate(xyxy), box, ~self.is_object[box]
         )

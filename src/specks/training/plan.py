@@ -43,6 +43,8 @@ class Plan(Record):
     seed: int
     minutes: float | None
     epochs: int | None
+    int8: bool = False  # the model may end in INT8
+    pruned: bool = False  # its layers are narrower than `options` say
 
     @property
     def fill(self) -> tuple[int, ...]:
@@ -63,7 +65,7 @@ class Objects:
     def of(cls, samples: list[Sample]) -> "Objects":
         xyxy = np.concatenate([sample.xyxy for sample in samples])
         image = np.arange(len(samples)).repeat([len(sample.xyxy) for sample in samples])
-        real = np.concatenate([sample.is_object for sample in samples])
+        real = np.concatenate([s.is_object & (s.certainties >= 0.5) for s in samples])
         return cls(
             boxes.sides(xyxy)[real],
             np.concatenate([sample.class_id for sample in samples])[real],

@@ -10,6 +10,7 @@ from specks.datasets.dataset import Dataset, Sample, class_counts
 from specks.datasets.similarity import identical_files
 from specks.datasets.split import split_samples
 from specks.errors import FileError, SpecksError, TooFewToSplit
+from specks.files import StrPath
 from specks.networks.catalogue import MODELS, Options, preset
 from specks.networks.speck import SpeckOptions
 from specks.progress import log
@@ -24,6 +25,7 @@ from specks.training.survey import appearance_of, channels_and_white, levels_of
 DEFAULT_MINUTES = 3.0
 _HOLD_OUT = 0.1
 _MOST_HELD_OUT = 500
+_MOST_PRUNED = 0.75
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,11 @@ class Request:
     epochs: int | None = None
     seed: int | None = None
     gamma: float | None = None
+    int8: bool | None = None
+    prune: float | None = None
+    start_from: StrPath | None = None
+    teacher: StrPath | None = None
+    unlabelled: StrPath | None = None
 
     def __post_init__(self) -> None:
         if self.minutes is not None and self.epochs is not None:
@@ -45,6 +52,12 @@ class Request:
         for name in ("minutes", "epochs", "gamma"):
             if (value := getattr(self, name)) is not None and not 0 < value < np.inf:
                 raise SpecksError(f"{name} must be above 0, got {value}")
+        if self.prune is not None and not 0 < self.prune <= _MOST_PRUNED:
+            raise SpecksError(f"prune takes a share up to {_MOST_PRUNED}, got {self.prune}")
+        if self.prune and not self.start_from:
+            raise SpecksError("pruning needs a trained run: give it with --from")
+        if self.unlabelled and not self.teacher:
+            raise SpecksError("unlabelled frames need a model to label them: give --teacher")
         if (self.seed or 0) < 0:
             raise SpecksError(f"seed must be 0 or more, got {self.seed}")
 
@@ -55,6 +68,8 @@ class Request:
         name = earlier.architecture
         if self.model not in (None, name):
             raise SpecksError(f"cannot train {self.model} from the weights of {name}")
+        if earlier.pruned and self.options:
+            raise SpecksError("a pruned model's options cannot change")
         return name, preset({name: earlier.options}, "model", name, self.options)
 
     def chosen_recipe(self) -> CropRecipe | FrameRecipe:
@@ -67,6 +82,7 @@ class Request:
             "minutes": plan.minutes,
             "epochs": plan.epochs,
             "seed": plan.seed,
+            "int8": plan.int8,
         }
         for name, value in (stored | {"gamma": plan.preparation.gamma}).items():
             if getattr(self, name) not in (None, value):
@@ -160,6 +176,8 @@ def make_plan(
         }
         if earlier:  # a layer more or less on the way would undo what was learned
             del shape["detail"]
+        if earlier and earlier.pruned:  # a new head would not fit the narrowed layers
+            del shape["strides"]
         options = options.model_copy(
             update={k: v for k, v in shape.items() if k not in request.options}
         )
@@ -193,5 +211,7 @@ def make_plan(
         seed=seed,
         minutes=minutes,
         epochs=epochs,
+        int8=isinstance(options, SpeckOptions) if request.int8 is None else request.int8,
+        pruned=bool(request.prune or (earlier and earlier.pruned)),
     )
     return plan, pool

@@ -10,28 +10,25 @@ import torch
 from specks.datasets.dataset import Dataset, class_counts
 from specks.datasets.load import load_dataset
 from specks.errors import FileError
-from specks.evaluation.matching import Matches
-from specks.evaluation.scores import Evaluation
-from specks.evaluation.stops import Stops
-from specks.evaluation.thresholds import pick_thresholds
-from specks.files import StrPath, write_atomically
+from specks.files import StrPath
 from specks.progress import clock, log
 from specks.reports.evaluation import write_evaluation_report
 from specks.reports.page import REPORT_FILE
 from specks.runtime.detector import Detector
 from specks.runtime.session import MODEL_FILE
-from specks.training import storage
+from specks.training import pruning, storage
 from specks.training.crops import CropSampler
-from specks.training.export import export, with_card
 from specks.training.learner import Learner
 from specks.training.loop import Loop
 from specks.training.model import Deployed, Model
 from specks.training.mosaics import MosaicSampler
 from specks.training.plan import Plan
 from specks.training.pool import FramePool
+from specks.training.publish import Release
 from specks.training.recipes import CropRecipe
 from specks.training.request import Request, labels_digest, make_plan, training_and_validation
 from specks.training.storage import Checkpoint, Progress, Weights
+from specks.training.teaching import Teacher
 from specks.training.team import Team, join_team
 from specks.training.validation import Validation
 
@@ -76,6 +73,10 @@ def train(
     recipe_options: Mapping[str, object] | None = None,
     gamma: float | None = None,
     start_from: StrPath | None = None,
+    prune: float | None = None,
+    teacher: StrPath | None = None,
+    unlabelled: StrPath | None = None,
+    int8: bool | None = None,
     resume: bool = False,
     overwrite: bool = False,
     device: str = "auto",
@@ -85,11 +86,25 @@ def train(
 
     By default `speck` trains for three minutes with seed 0. A budget in `minutes` covers the whole
     call, counted from `started` (on `time.monotonic`) if that is given. `options` and
-    `recipe_options` change parts of the named model and recipe. `start_from` is a run to fine-tune.
+    `recipe_options` change parts of the named model and recipe. `start_from` is a run to fine-tune,
+    less the share `prune` of its channels. `teacher` is a model to learn from as well, on `data`
+    and on the folder `unlabelled`. `int8` says whether the model may end in INT8, as `speck` does.
     """
     started = started or time.monotonic()
     request = Request(
-        model, options or {}, recipe, recipe_options or {}, minutes, epochs, seed, gamma
+        model,
+        options or {},
+        recipe,
+        recipe_options or {},
+        minutes,
+        epochs,
+        seed,
+        gamma,
+        int8=int8,
+        prune=prune,
+        start_from=start_from,
+        teacher=teacher,
+        unlabelled=unlabelled,
     )
     run = Run(Path(out))
     if resume and run.model.exists() and not run.checkpoint.exists():
@@ -112,7 +127,7 @@ def train(
         torch.random.fork_rng(devices=[]),
         torch.backends.cudnn.flags(enabled=True, deterministic=True),
     ):
-        _train(data, run, request, team, start_from, resume and run.checkpoint.exists(), started)
+        _train(data, run, request, team, resume and run.checkpoint.exists(), started)
     return run
 
 
@@ -121,7 +136,6 @@ def _train(
     run: Run,
     request: Request,
     team: Team,
-    start_from: StrPath | None,
     resume: bool,
     started: float,
 ) -> None:
@@ -130,18 +144,22 @@ def _train(
         record, tensors = storage.load(run.checkpoint, Checkpoint)
         request.require_fits(record.plan)
     else:
-        if start_from is not None:
-            earlier, tensors = storage.load_weights(start_from)
-        (
-            request.network(earlier.plan if earlier else None),
-            request.chosen_recipe(),
-        )  # fail before the slow part
+        if request.start_from is not None:
+            earlier, tensors = storage.load_weights(request.start_from)
+        request.network(earlier.plan if earlier else None)  # fail before the slow part
+        request.chosen_recipe()
+    teacher = Teacher(request.teacher, request.unlabelled) if request.teacher else None
     dataset = data if isinstance(data, Dataset) else load_dataset(data).require_sound()
-    if resume and record.labels_digest != labels_digest(dataset):
-        raise FileError(
-            dataset.path, f"has other images or labels than {run.path} began with; start a new run"
-        )
+    digest = labels_digest(dataset) + (teacher.identity if teacher else "")
+    if resume and record.labels_digest != digest:
+        cause = f"has other images, labels or another teacher than {run.path} began with"
+        raise FileError(dataset.path, f"{cause}; start a new run")
     training, held_out = training_and_validation(dataset)
+    trained = (class_counts(training, len(dataset.class_names)) > 0).tolist()
+    if teacher:
+        began = time.monotonic()
+        training = teacher.label(dataset, training)
+        started += time.monotonic() - began  # a slow teacher must not use up the budget
     if resume:
         pool = FramePool(training, record.plan.preparation, record.plan.seed)
     else:
@@ -149,15 +167,19 @@ def _train(
             request, dataset.class_names, training, earlier.plan if earlier else None
         )
         inherited = earlier.model_dump(include={"trained_on", "tuned_on"}) if earlier else {}
-        record = Checkpoint(plan=plan, labels_digest=labels_digest(dataset), **inherited)
+        record = Checkpoint(plan=plan, labels_digest=digest, **inherited)
     plan = record.plan
-    pool.fingerprints.update(record.trained_on)
+    pool.fingerprints.update(record.trained_on, teacher.trained_on if teacher else ())
     validation = Validation(held_out, plan.preparation)
 
     torch.default_generator.manual_seed(plan.seed)
     model = Model(plan, fresh=not tensors)
+    if (earlier.plan if earlier else plan).pruned:
+        pruning.take_widths(model, tensors if earlier else storage.section(tensors, "model"))
     if earlier:
         storage.start_from(model, earlier, tensors)
+        if request.prune:
+            pruning.prune(model, request.prune)
     sampler = CropSampler if isinstance(plan.recipe, CropRecipe) else MosaicSampler
     learner = Learner(model, sampler(plan, pool, rank=team.rank, ranks=team.size), team)
     if resume:
@@ -189,13 +211,20 @@ def _train(
         progress = loop.progress
         epochs = progress.step / learner.sampler.steps_per_epoch
         processes = f", {team.size} processes" if team.size > 1 else ""
+        best = learner.best.cpu()
+        release = Release(best, pool, validation)
         facts |= {
+            "Precision": "INT8" if release.is_int8 else "float",
             "Data": dataset.path,
             "Training": f"{progress.step} steps, {epochs:.1f} epochs, seed {plan.seed}",
             "Time": f"{clock(progress.seconds)} on {team.device.type}{processes}",
         }
-        trained = class_counts(training, len(plan.class_names)) > 0
-        evaluation = _publish(run, learner.best.cpu(), validation, trained.tolist(), seen())
+        storage.save(run.weights, Weights(plan=plan, **seen()), best.state_dict())  # type: ignore[arg-type]
+        evaluation = release.write(run.model, trained, seen())
+        if validation.fingerprints <= pool.fingerprints:
+            evaluation = replace(
+                evaluation, split="train", trained_on=evaluation.tuned_on, tuned_on=frozenset()
+            )
         write_evaluation_report(
             run.report,
             evaluation,
@@ -205,9 +234,10 @@ def _train(
         )
         run.checkpoint.unlink()
         log.info(
-            "validation mAP50 %.3f, mAP50-95 %.3f",
+            "validation mAP50 %.3f, mAP50-95 %.3f, in %s",
             evaluation.overall["map50"],
             evaluation.overall["map50_95"],
+            facts["Precision"],
         )
 
 
@@ -225,31 +255,3 @@ def _facts(plan: Plan, model: Model, images: str) -> dict[str, object]:
         "Batches": "{} of {}×{} px".format(plan.batch, *plan.input_wh),
         "Images": images,
     }
-
-
-def _publish(
-    run: Run,
-    model: Model,
-    validation: Validation,
-    trained: list[bool],
-    seen: dict[str, tuple[str, ...]],
-) -> Evaluation:
-    """Write the weights and the model, with thresholds picked on the exported graph's findings."""
-    samples = validation.samples
-    storage.save(run.weights, Weights(plan=model.plan, **seen), model.state_dict())  # type: ignore[arg-type]
-    graph, session = export(model, validation.frames[samples[0]])
-    findings = validation.find(Detector(model.card(), session), samples)
-    picked = pick_thresholds(Matches.of(samples, findings), len(trained))
-    thresholds = tuple(
-        level if known else 1.0 for level, known in zip(picked, trained, strict=True)
-    )
-    stop_threshold = Stops.of(samples, findings).threshold()
-    picks = {"thresholds": thresholds, "stop_threshold": stop_threshold}
-    write_atomically(run.model, with_card(graph, model.card().model_copy(update=picks | seen)))
-    rows = frozenset(range(len(samples)))
-    evaluation = Evaluation(
-        samples, findings, thresholds, "val", tuned_on=rows, stop_threshold=stop_threshold
-    )
-    if validation.fingerprints <= set(seen["trained_on"]):
-        return replace(evaluation, split="train", trained_on=rows)
-    return evaluation

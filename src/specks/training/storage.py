@@ -14,8 +14,9 @@ from specks.runtime.card import METADATA_KEY, stored_json
 from specks.settings import Record
 from specks.training.model import Model
 from specks.training.plan import Plan
+from specks.training.pruning import take_widths
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 lacks fields that have defaults
 WEIGHTS_FILE = "weights.safetensors"
 CHECKPOINT_FILE = "checkpoint.safetensors"
 
@@ -75,6 +76,8 @@ def load_weights(run: StrPath) -> tuple[Weights, dict[str, Tensor]]:
 def load_model(run: StrPath) -> Model:
     record, tensors = load_weights(run)
     model = Model(record.plan)
+    if record.plan.pruned:
+        take_widths(model, tensors)
     model.load_state_dict(tensors)
     return model.eval()
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from specks import images
-from specks.datasets.dataset import Sample
+from specks.datasets.dataset import Sample, spread_over
 from specks.runtime.card import Appearance, Preparation
 from specks.runtime.look import Look, look_of
 from specks.sources.reader import read_preview
@@ -17,11 +17,6 @@ from specks.training.plan import Levels
 
 _FRAMES_SURVEYED = 48
 _COLOUR_NOISE = 2  # grey video saved as colour differs this much between channels
-
-
-def spread_over(items: list, count: int) -> list:
-    """Up to `count` items, evenly from first to last."""
-    return [items[i] for i in np.linspace(0, len(items) - 1, min(count, len(items))).astype(int)]
 
 
 def channels_and_white(samples: list[Sample]) -> tuple[Literal[1, 3], int]:

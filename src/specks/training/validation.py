@@ -1,17 +1,19 @@
 """The held-out frames that guide a training."""
 
 import time
+from collections.abc import Sequence
 
-from specks.datasets.dataset import Sample
+from numpy.typing import NDArray
+
+from specks.datasets.dataset import Sample, spread_over
 from specks.detections import Detections
 from specks.evaluation.precision import MIN_CONFIDENCE, AveragePrecision
 from specks.runtime.card import Preparation
 from specks.runtime.detector import Detector
 from specks.threads import map_ahead
 from specks.training.pool import frames_that_fit, load_prepared
-from specks.training.survey import spread_over
 
-_MAX_FRAMES, _MAX_BYTES = 300, 400_000_000
+_MAX_FRAMES, _MAX_PIXELS = 300, 1_000_000_000
 _WATCH_SHARE, _FINAL_SHARE = 0.01, 0.06  # of a budget in minutes
 _WATCHED_FRAMES, _WATCHED_PIXELS = 64, 25_000_000
 
@@ -25,35 +27,48 @@ def _varied(samples: list[Sample], count: int) -> list[Sample]:
 
 
 class Validation:
-    """A bounded number of frames. A few are watched during training; all pick the thresholds."""
+    """A few frames are watched during training, and kept in memory. All pick the thresholds."""
 
     def __init__(self, samples: list[Sample], how: Preparation) -> None:
-        self.samples = _varied(samples, min(_MAX_FRAMES, frames_that_fit(samples, how, _MAX_BYTES)))
-        loaded = list(map_ahead(lambda sample: load_prepared(sample, how), self.samples))
-        self.frames = {
-            sample: pixels for sample, (pixels, _) in zip(self.samples, loaded, strict=True)
-        }
-        self.frame_s = 0.0  # to detect in one, once that is measured
-        self.fingerprints = {identity for _, identity in loaded}
-        fitting = frames_that_fit(samples, how, _WATCHED_PIXELS * how.channels)
-        self.watched = _varied(self.samples, min(_WATCHED_FRAMES, max(fitting, 4)))
+        def fitting(pixels: int) -> int:
+            return frames_that_fit(samples, how, pixels * how.channels)
+
+        self._how, self._held = how, dict[Sample, NDArray]()
+        self.fingerprints: set[str] = set()  # of every frame loaded so far
+        self.samples = _varied(samples, min(_MAX_FRAMES, fitting(_MAX_PIXELS)))
+        self.watched = _varied(self.samples, min(_WATCHED_FRAMES, max(fitting(_WATCHED_PIXELS), 4)))
+        began = time.monotonic()
+        self._held = dict(zip(self.watched, map_ahead(self.frame, self.watched), strict=True))
+        self.load_s = (time.monotonic() - began) / len(self.watched)
+        self.detect_s = 0.0  # for one frame, once that is measured
+
+    def frame(self, sample: Sample) -> NDArray:
+        if sample in self._held:
+            return self._held[sample]
+        pixels, identity = load_prepared(sample, self._how)
+        self.fingerprints.add(identity)
+        return pixels
 
     def fit_into(self, budget_s: float, detector: Detector) -> None:
         """Keep only as many frames as a slow model can score in a small part of the budget."""
-        sample = self.watched[0]
-        self.find(detector, [sample], 1)  # the first call sets things up
+        self.find([detector], self.watched[:1], 1)  # the first call sets things up
         began = time.monotonic()
-        self.find(detector, [sample], 1)
-        self.frame_s = time.monotonic() - began
-        self.samples = _varied(self.samples, max(int(_FINAL_SHARE * budget_s / self.frame_s), 8))
-        affordable = max(int(_WATCH_SHARE * budget_s / self.frame_s), 2)
-        self.watched = _varied(self.samples, min(len(self.watched), affordable))
+        self.find([detector], self.watched[:1], 1)
+        self.detect_s = time.monotonic() - began
+        affordable = int(_FINAL_SHARE * budget_s / (self.load_s + self.detect_s))
+        self.samples = _varied(self.samples, max(affordable, 8))
+        self.watched = _varied(self.watched, max(int(_WATCH_SHARE * budget_s / self.detect_s), 2))
 
     def find(
-        self, detector: Detector, samples: list[Sample], least: float = MIN_CONFIDENCE
-    ) -> list[Detections]:
-        return [detector.find(self.frames[s], s.width, s.height, least) for s in samples]
+        self, detectors: Sequence[Detector], samples: list[Sample], least: float = MIN_CONFIDENCE
+    ) -> list[list[Detections]]:
+        """Each detector's findings in each sample."""
+        findings: list[list[Detections]] = [[] for _ in detectors]
+        for sample, frame in zip(samples, map_ahead(self.frame, samples), strict=True):
+            for own, detector in zip(findings, detectors, strict=True):
+                own.append(detector.find(frame, sample.width, sample.height, least))
+        return findings
 
     def watch(self, detector: Detector) -> dict[str, float]:
-        means = AveragePrecision.of(self.watched, self.find(detector, self.watched)).means()
+        means = AveragePrecision.of(self.watched, *self.find([detector], self.watched)).means()
         return {name: value or 0.0 for name, value in means.items()}

@@ -13,7 +13,7 @@ def simulate(out: Path, images: int = 40, seed: int = 0) -> None:
 
     def render(index: int, rng: np.random.Generator) -> tuple[str, str, Scene]:
         split = ("train", "val", "test", "train", "train")[index % 5]
-        objects = [] if index % 10 in (5, 6, 7) else [0] * 24 + [1] * 8 + [2] * 5 + [3] * 3
+        objects = [] if index % 10 in (5, 6, 7) else [0] * 80 + [1] * 20 + [2] * 12 + [3] * 8
         return f"bag{index:05}.jpg", split, foreign.scene(objects[::-1], rng)
 
     write_scenes(out, foreign.CLASS_NAMES, images, seed, render)
