@@ -124,3 +124,21 @@ def eventually(condition, seconds=10):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+def interrupt(monkeypatch, at, how=None):
+    """Keep a checkpoint at every step, and break the training at one of them."""
+    from specks.training import loop
+    from specks.training.learner import Learner
+
+    step = Learner.step
+
+    def breaking(learner, number, progress):
+        if number == at and how is None:
+            raise KeyboardInterrupt
+        if number == at:
+            how(learner)
+        return step(learner, number, progress)
+
+    monkeypatch.setattr(loop, "CHECKPOINT_EVERY_S", 0)
+    monkeypatch.setattr(Learner, "step", breaking)

@@ -11,6 +11,7 @@ from specks import boxes, images
 from specks.detections import Detections
 
 Colour = tuple[int, int, int]
+LABEL_COLOUR, FINDING_COLOUR = (0, 200, 255), (255, 60, 60)
 
 
 @cache

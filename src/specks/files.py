@@ -78,6 +78,11 @@ def require_empty(folder: Path) -> None:
         raise FileError(folder, "exists and is not an empty folder; choose another")
 
 
+def require_new(file: Path) -> None:
+    if file.exists():
+        raise FileError(file, "exists already; choose another name")
+
+
 @contextmanager
 def new_folder(folder: Path) -> Iterator[Path]:
     """A staging folder whose content moves to `folder` on success. Nothing is overwritten."""

@@ -4,13 +4,12 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import simplejpeg
 from numpy.typing import NDArray
 
 from specks.errors import FileError
 
 MAX_PIXELS = 250_000_000
-# JPEG halves the colour's resolution unless told not to, and a speck's colour goes with it.
-_WHOLE_COLOUR = cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444
 
 # By EXIF and TIFF orientation: swap the axes, then reverse the rows, then reverse the columns.
 _ORIENTATIONS = {
@@ -88,8 +87,10 @@ def viewable(pixels: NDArray) -> NDArray:
 
 
 def encode(pixels: NDArray, suffix: str) -> bytes:
+    if suffix == ".jpg" and pixels.ndim == 3:  # OpenCV would halve the resolution of the colour
+        return simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), 95, colorsubsampling="444")
     stored = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels
-    return cv2.imencode(suffix, stored, _WHOLE_COLOUR if suffix == ".jpg" else ())[1].tobytes()
+    return cv2.imencode(suffix, stored)[1].tobytes()
 
 
 def save(pixels: NDArray, path: Path) -> None:

@@ -5,11 +5,9 @@ import sys
 
 import numpy as np
 import pytest
-from support import free_port, scene, write, write_set
+from support import free_port, interrupt, scene, write, write_set
 
 import specks
-from specks.training import loop
-from specks.training.learner import Learner
 from specks.training.storage import Checkpoint, load, load_weights
 
 SMALL = {"batch": 8}
@@ -21,21 +19,6 @@ def weights(run):
 
 def map50(run, data):
     return specks.evaluate(run, data).overall["map50"]
-
-
-def interrupt(monkeypatch, at, how=None):
-    """Keep a checkpoint at every step, and break the training at one of them."""
-    step = Learner.step
-
-    def breaking(learner, number, progress):
-        if number == at and how is None:
-            raise KeyboardInterrupt
-        if number == at:
-            how(learner)
-        return step(learner, number, progress)
-
-    monkeypatch.setattr(loop, "CHECKPOINT_EVERY_S", 0)
-    monkeypatch.setattr(Learner, "step", breaking)
 
 
 def test_a_run_learns_and_leaves_three_files(run, shapes):

@@ -14,10 +14,13 @@ from specks.cli import (
     demo,
     detect,
     evaluate,
+    explain,
     guard,
     jet,
     models,
+    quantize,
     simulate,
+    stress,
     train,
 )
 from specks.cli.console import group, show_progress
@@ -30,6 +33,9 @@ app.add_typer(data.app, name="data")
 app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command()(detect.detect)
+app.command()(stress.stress)
+app.command()(explain.explain)
+app.command()(quantize.quantize)
 app.command()(models.models)
 app.command()(compare.compare)
 app.add_typer(jet.app, name="jet")

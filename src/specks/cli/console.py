@@ -20,6 +20,10 @@ Data = Annotated[
 Model = Annotated[Path, typer.Argument(help="A model.onnx, or the run folder that holds it.")]
 NewFolder = Annotated[Path, typer.Option("--out", metavar="DIR", help="A new or empty folder.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Split = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="train, val, test or all. [default: test, val, all]"),
+]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Decides every random choice.")]
 Device = Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda or cuda:N.")]
 TrainingDevice = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")]

@@ -1,9 +1,11 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 from specks.cli.console import (
+    Bits,
     Channel,
     Data,
     Json,
@@ -29,6 +31,13 @@ def check(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write report.html, with plots, in here.")
     ] = None,
+    model: Annotated[
+        Path | None,
+        typer.Option(
+            "--model", metavar="MODEL", help="Also list the labels that this model doubts."
+        ),
+    ] = None,
+    bits: Bits = None,
 ) -> None:
     """Count a set's images and boxes, and list every problem."""
     from specks.datasets.check import check_dataset, summary
@@ -36,8 +45,17 @@ def check(
 
     if out:
         require_empty(out)
-    dataset = check_dataset(data)
-    found = summary(dataset)
+    if model:
+        from specks.runtime.detector import Detector
+        from specks.studies.label_errors import galleries, suspects_of
+
+        detector = Detector.load(model, shares_cores=True)
+    checked = dataset = check_dataset(data)
+    suspects = suspects_of(detector, dataset, bits) if model else []
+    dataset = replace(dataset, problems=dataset.problems + [one.problem() for one in suspects])
+    found = summary(dataset) | (
+        {"suspects": [one.to_record() for one in suspects]} if model else {}
+    )
     errors = sum(problem.severity == "error" for problem in dataset.problems)
     if json:
         print_json(found)
@@ -51,12 +69,12 @@ def check(
         print(f"{found['boxes']} boxes, in {dataset.format} format")
         print(f"errors: {errors}, warnings: {len(dataset.problems) - errors}")
         if not out:
-            log.info("for plots of the boxes, add --out DIR")
+            log.info("for %s, add --out DIR", "crops and plots" if model else "plots of the boxes")
     if out:
         from specks.reports.data import write_data_report
         from specks.reports.page import REPORT_FILE
 
-        write_data_report(out / REPORT_FILE, dataset)
+        write_data_report(out / REPORT_FILE, checked, galleries(suspects) if model else None)
         log.info("the report is %s", out / REPORT_FILE)
     if errors:
         raise typer.Exit(1)

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from specks.cli.console import Bits, Data, Device, Json, print_json, print_table
+from specks.cli.console import Bits, Data, Device, Json, Split, print_json, print_table
 from specks.progress import log
 
 if TYPE_CHECKING:
@@ -50,10 +50,7 @@ def evaluate(
         Path, typer.Argument(help="A model.onnx, its run folder, or a COCO results file.")
     ],
     data: Data,
-    split: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="train, val, test or all. [default: test, val, all]"),
-    ] = None,
+    split: Split = None,
     json: Json = False,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write report.html into this new folder.")

@@ -18,6 +18,7 @@ from specks.evaluation.scores import Evaluation
 from specks.evaluation.thresholds import pick_thresholds
 from specks.files import StrPath, fingerprint, walk
 from specks.progress import log, reported
+from specks.runtime.card import ModelCard
 from specks.runtime.detector import Detector
 from specks.sources.reader import image_size, is_image, read_image
 from specks.threads import map_ahead
@@ -96,9 +97,19 @@ def score_detector(
     split, samples = choose_split(dataset, split)
     names, samples = in_model_classes(dataset, samples, detector.class_names)
     samples = samples + (unlabelled_samples(clean) if clean else [])
-    findings, prints = find_in(detector, samples, bits)
+    return evaluation_of(detector.card, names, samples, *find_in(detector, samples, bits), split)
+
+
+def evaluation_of(
+    card: ModelCard,
+    names: tuple[str, ...],
+    samples: list[Sample],
+    findings: list[Detections],
+    prints: list[str],
+    split: str,
+) -> Evaluation:
+    """`names` and `samples` are as `in_model_classes` gives them."""
     findings = [replace(found, class_names=names) for found in findings]
-    card = detector.card
     trained, tuned = (
         frozenset(row for row, identity in enumerate(prints) if identity in seen)
         for seen in (set(card.trained_on), set(card.tuned_on))

@@ -16,6 +16,15 @@ LEVELS = np.arange(5, 96) / 100
 _ON_THE_OBJECT_IOU = 0.1
 
 
+def surest_on(xyxy: NDArray, found: Detections, min_iou: float) -> tuple[NDArray, NDArray]:
+    """The confidence of the surest finding on each box, and the rows of all that are on one."""
+    finding, box, _ = boxes.overlapping_pairs(np.concatenate([found.xyxy, xyxy]), min_iou)
+    across = (finding < len(found)) & (box >= len(found))
+    surest = np.zeros(len(xyxy))
+    np.maximum.at(surest, box[across] - len(found), found.confidence[finding[across]])
+    return surest, finding[across]
+
+
 @dataclass(frozen=True, eq=False)
 class Stops:
     """A finding on an object stops the robot, whatever its class and however loose its box."""
@@ -29,13 +38,9 @@ class Stops:
     def of(cls, samples: list[Sample], findings: list[Detections]) -> Self:
         objects, strays = [], []
         for sample, found in zip(samples, findings, strict=True):
-            together = np.concatenate([found.xyxy, sample.xyxy])
-            finding, label, _ = boxes.overlapping_pairs(together, _ON_THE_OBJECT_IOU)
-            across = (finding < len(found)) & (label >= len(found))
-            surest = np.zeros(len(sample.xyxy))
-            np.maximum.at(surest, label[across] - len(found), found.confidence[finding[across]])
+            surest, on_objects = surest_on(sample.xyxy, found, _ON_THE_OBJECT_IOU)
             objects.append(surest[sample.is_object])
-            strays.append(np.delete(found.confidence, finding[across]))
+            strays.append(np.delete(found.confidence, on_objects))
         is_clean = np.array([len(sample.xyxy) == 0 for sample in samples])
         surest_strays = np.array([own.max(initial=0) for own in strays])
         return cls(np.concatenate(objects), np.concatenate(strays), surest_strays, is_clean)

@@ -14,6 +14,7 @@ from specks.errors import FileError, blamed_on
 from specks.files import write_atomically
 from specks.records.database import Database
 from specks.settings import Record
+from specks.threads import give_way
 
 _MOST_WAITING_BYTES = 600_000_000
 _LOSSLESS_UP_TO = 2_000_000  # values; PNG would take a second for a 10 MP frame
@@ -109,6 +110,7 @@ class Archive:
             self._forget_frames(execute(oldest, excess))
 
     def _work(self) -> None:
+        give_way()  # to inspections
         frame, pruned_at = None, 0.0
         while True:
             try:

@@ -1,5 +1,6 @@
 """The report on a data set: counts, boxes and problems."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +47,10 @@ def _plots(dataset: Dataset) -> list[dict[str, str]]:
     ]
 
 
-def write_data_report(path: Path, dataset: Dataset) -> None:
+def write_data_report(
+    path: Path, dataset: Dataset, suspects: Sequence[Mapping[str, object]] | None = None
+) -> None:
+    """`suspects` has a gallery for each kind of likely label error, if a model looked for them."""
     classes = len(dataset.class_names)
     parts = {name: dataset.split(name) for name in dataset.split_sizes()} | {"all": dataset.samples}
     write_page(
@@ -64,6 +68,7 @@ def write_data_report(path: Path, dataset: Dataset) -> None:
             for name, part in parts.items()
         },
         plots=_plots(dataset),
+        suspects=suspects,
         problems=dataset.problems[:_MOST_PROBLEMS],
         problem_count=len(dataset.problems),
     )

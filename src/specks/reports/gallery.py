@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from specks import images
-from specks.drawing import draw, magnified
+from specks.drawing import FINDING_COLOUR, LABEL_COLOUR, draw, magnified
 from specks.evaluation.scores import Evaluation
 from specks.reports.page import picture
 from specks.sources.reader import read_image
@@ -15,14 +15,13 @@ from specks.threads import map_ahead
 
 _CROPS = 12
 _EXAMPLE_SIDE = 1024
-_LABEL_COLOUR, _FINDING_COLOUR = (0, 200, 255), (255, 60, 60)
 
 
 def _crop(evaluation: Evaluation, image: int, rgb: NDArray, focus: NDArray) -> str:
     """The surroundings of a box, with the labels and reported findings there."""
     matches = evaluation.matches
     findings = matches.xyxy[(matches.image == image) & evaluation.reported]
-    outlined = {_LABEL_COLOUR: evaluation.samples[image].xyxy, _FINDING_COLOUR: findings}
+    outlined = {LABEL_COLOUR: evaluation.samples[image].xyxy, FINDING_COLOUR: findings}
     return picture(magnified(rgb, focus, outlined))
 
 

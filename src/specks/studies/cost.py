@@ -36,7 +36,7 @@ class Cost:
     postprocess_ms: float
 
 
-def _latency_ms(detector: Detector, frame: Frame) -> list[float]:
+def latency_ms(detector: Detector, frame: Frame, bits: int | None = None) -> list[float]:
     """Medians of the time before the network first runs, in it, and otherwise."""
     runs: list[tuple[float, float]] = []
 
@@ -50,7 +50,7 @@ def _latency_ms(detector: Detector, frame: Frame) -> list[float]:
     while len(calls) < _LEAST_CALLS or np.sum(calls) < _TIMING_S:
         runs.clear()
         began = time.perf_counter()
-        watched(frame)
+        watched(frame, bits=bits)
         total = time.perf_counter() - began
         before, inside = runs[0][0] - began, sum(seconds for _, seconds in runs)
         calls.append([before, inside, total - before - inside])
@@ -63,7 +63,7 @@ def cost_of(model: Model, detector: Detector, file_bytes: int, frame: Frame) -> 
         Detector(detector.card, Deployed(model).run)(frame)
     parameters = sum(weights.numel() for weights in model.parameters())
     gflops = counter.get_total_flops() / 1e9
-    return Cost(parameters, gflops, file_bytes / 1e6, *_latency_ms(detector, frame))
+    return Cost(parameters, gflops, file_bytes / 1e6, *latency_ms(detector, frame))
 
 
 def untrained_model(

@@ -53,40 +53,43 @@ def _float_tail(graph: onnx.GraphProto) -> list[str]:
     return tail
 
 
-def quantized(graph: bytes, calibration: Iterable[NDArray]) -> bytes:
+def rewritten(graph: bytes) -> tuple[onnx.ModelProto, dict[str, np.uint8]]:
+    """Still in float, but in the forms that are fast in INT8; and its maps that are 8-bit."""
     import_onnxruntime()
-    from onnxruntime import quantization
+    from onnxruntime.quantization import quant_pre_process
+
+    with tempfile.TemporaryDirectory() as folder:
+        (given := Path(folder, "given.onnx")).write_bytes(graph)
+        quant_pre_process(given, tidy := Path(folder, "tidy.onnx"), skip_symbolic_shape=True)
+        model = onnx.load(tidy)
+    (rewriter := Rewriter(model.graph)).rewrite()
+    outputs = [output.name for output in model.graph.output]
+    used = onnx.utils.Extractor(model).extract_model(["pixels"], outputs)
+    used.metadata_props.extend(model.metadata_props)
+    return used, rewriter.whole_numbers
+
+
+def quantized(graph: bytes, calibration: Iterable[NDArray]) -> bytes:
+    model, whole_numbers = rewritten(graph)
+    from onnxruntime.quantization import QuantType, quantize_static
 
     feeds = ({"pixels": tile} for tile in calibration)
+    as_they_are = {
+        name: [{"scale": np.array(1, np.float32), "zero_point": np.array(zero)}]
+        for name, zero in whole_numbers.items()
+    }
     with tempfile.TemporaryDirectory() as folder:
-        given, tidy, made = (Path(folder, f"{name}.onnx") for name in ("given", "tidy", "made"))
-
-        def tidied(content: bytes) -> onnx.ModelProto:
-            given.write_bytes(content)
-            quantization.quant_pre_process(given, tidy, skip_symbolic_shape=True)
-            return onnx.load(tidy)
-
-        model = tidied(graph)
-        (rewriter := Rewriter(model.graph)).rewrite()
-        fixed = {
-            name: [{"scale": np.array(1, np.float32), "zero_point": np.array(zero)}]
-            for name, zero in rewriter.whole_numbers.items()
-        }
-        onnx.save(model, given)
-        onnx.utils.extract_model(given, tidy, ["pixels"], [o.name for o in model.graph.output])
-        model = onnx.load(tidy)
-        quantization.quant_utils.add_pre_process_metadata(model)
-        quantization.quantize_static(
+        quantize_static(
             model,
-            made,
+            made := Path(folder, "made.onnx"),
             SimpleNamespace(get_next=lambda: next(feeds, None)),
             per_channel=True,
             reduce_range=True,  # 8-bit weights overflow on x86 CPUs without VNNI
-            activation_type=quantization.QuantType.QUInt8,
+            activation_type=QuantType.QUInt8,
             nodes_to_exclude=_float_tail(model.graph),
             extra_options={
                 "OpTypesToExcludeOutputQuantization": ["MatMul"],
-                "TensorQuantOverrides": fixed,
+                "TensorQuantOverrides": as_they_are,
             },
         )
         return made.read_bytes()

@@ -47,11 +47,14 @@ class Model(nn.Module):
         if x.dtype == torch.uint8 and gamma == 1:
             gain = torch.full((len(plan.fill),), 1 / (white * spread), device=x.device)
             return self.network(_Dequantize.apply(x, gain, x.new_tensor(plan.fill)))
-        x = x.float() / white
-        mean = x.new_tensor(plan.fill).view(-1, 1, 1) / plan.preparation.white
+        # A row at a time: PyTorch is slow over an innermost axis of three.
+        x, mean = pixels.float(), pixels.new_tensor(plan.fill).float() / plan.preparation.white
         if gamma != 1:
-            x, mean = x.clamp(min=0) ** gamma, mean**gamma
-        return self.network((x - mean) / spread)
+            x, mean, white = (x / white).clamp(min=0) ** gamma, mean**gamma, 1
+        rows = torch.add(
+            (-mean / spread).repeat(x.shape[2]), x.flatten(2), alpha=1 / (white * spread)
+        )
+        return self.network(rows.view(x.shape).permute(0, 3, 1, 2))
 
     def tiling(self) -> Tiling:
         network, plan = self.network, self.plan

@@ -63,14 +63,18 @@ def load(path: Path, kind: type[W]) -> tuple[W, dict[str, Tensor]]:
         return kind.model_validate(content), tensors
 
 
-def load_weights(run: StrPath) -> tuple[Weights, dict[str, Tensor]]:
+def weights_file(run: StrPath) -> Path:
     """From a run folder, its weights file, or the model.onnx beside that."""
     path = Path(run)
     if path.suffix != ".safetensors":
         path = (path.parent if path.is_file() else path) / WEIGHTS_FILE
     if not path.is_file():
         raise FileError(path, "no such file; it is written when a training ends")
-    return load(path, Weights)
+    return path
+
+
+def load_weights(run: StrPath) -> tuple[Weights, dict[str, Tensor]]:
+    return load(weights_file(run), Weights)
 
 
 def load_model(run: StrPath) -> Model:
