@@ -1,115 +1,119 @@
-"""A continuous inkjet under a strobe, backlit: a dark jet that breaks into drops."""
+"""The inkjet paper's printer and camera, at any pressure and amplitude."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass
 from itertools import product
+from typing import Any, Self
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-CLASS_NAMES = ("ball", "satellite", "stick-together", "trailing-tail")
-BALL, SATELLITE, STICK_TOGETHER, TRAILING_TAIL = range(4)
+from specks.simulation.jet import backdrop
+from specks.simulation.jet.breakup import Breakup, continuous
+from specks.simulation.jet.camera import Drops, Optics, Placement, photograph
+from specks.simulation.jet.liquid import CLASS_NAMES, SATELLITE, STICK_TOGETHER, sphere_radius
+
 WIDTH, HEIGHT = 136, 1020
-# The inkjet paper's nine conditions: drive amplitude in µm, and pressure in psi.
+# The paper's nine conditions: drive amplitude in µm, and pressure in psi.
 CONDITIONS = tuple(product((80, 140, 200), (40.0, 44.2, 53.0)))
+JET_UM, FREQUENCY_HZ = 60, 70_000
+HEADINGS = {"right": 0, "down": 90, "left": 180, "up": 270}
 
-_SUBROWS = 4
-_Y = (np.arange(HEIGHT * _SUBROWS, dtype=np.float32) + 0.5) / _SUBROWS
-
-
-@dataclass
-class _Stream:
-    """Liquid that is round about one axis: a radius for each sub-row, and the labelled parts."""
-
-    radius: NDArray = field(default_factory=lambda: np.zeros_like(_Y))
-    parts: list[tuple[int, float, float]] = field(default_factory=list)  # class, top, bottom
-
-    def add_drop(self, y: float, radius: float, stretch: float = 1.0) -> tuple[float, float]:
-        """A spheroid with the volume of a sphere of `radius`. Returns its top and bottom."""
-        half_length = radius * stretch
-        across = np.sqrt(np.maximum(1 - ((_Y - y) / half_length) ** 2, 0)) * radius / stretch**0.5
-        np.maximum(self.radius, across, out=self.radius)
-        return y - half_length, y + half_length
-
-    def add_thread(self, top: float, bottom: float, radii: tuple[float, float]) -> None:
-        np.maximum(self.radius, np.interp(_Y, (top, bottom), radii, 0, 0), out=self.radius)
+_DENSITY, _TENSION, _DISCHARGE = 1000, 0.05, 0.8  # kg/m³, N/m, and the share of Bernoulli's speed
+_PA_PER_PSI = 6895
+_PINCHING_AMPLITUDE = 400  # would cut the jet at the nozzle
 
 
-def _break_up(amplitude: float, pressure: float, rng: np.random.Generator) -> _Stream:
-    """A faster jet has a longer wavelength and breaks later; a stronger drive breaks it sooner."""
-    speed = (pressure / 44.2) ** 0.5
-    jet = rng.uniform(6.0, 8.0)  # radius
-    spacing = 9.6 * jet * speed
-    drop = (0.75 * jet**2 * spacing) ** (1 / 3)  # holds one wavelength of the jet
-    break_off = spacing * (np.log(4000 / amplitude) * 1.5 + rng.uniform(-0.5, 0.5))
-    stream = _Stream()
-
-    beads = int(rng.integers(1, 4))
-    neck_y = break_off - beads * spacing * 0.9
-    ripple = 0.18 * np.exp((np.minimum(_Y, neck_y) - neck_y) / spacing)
-    column = jet * (1 - ripple * np.cos(2 * np.pi * (_Y - neck_y) / spacing))
-    stream.radius[neck_y > _Y] = column[neck_y > _Y]
-    last_bead = break_off - spacing * 0.45
-    stream.add_thread(neck_y, last_bead, (0.8 * jet, 0.25 * jet))
-    for bead in range(beads):
-        stretch = rng.uniform(1.1, 1.25) + 0.12 * bead
-        extent = stream.add_drop(last_bead - bead * spacing * 0.9, drop, stretch)
-        stream.parts.append((STICK_TOGETHER, *extent))
-
-    tails = int(rng.integers(0, 2) + pressure // 24)
-    satellites = int(rng.integers(0, 3) + abs(amplitude - 140) // 25)
-    satellite = drop * rng.uniform(0.22, 0.34)
-    for index, y in enumerate(np.arange(last_bead + spacing, HEIGHT + drop, spacing)):
-        y += rng.normal(0, 0.6)
-        wobble = 1 + 0.22 * np.exp(-index / 3) * np.cos(2.1 * index + rng.normal(0, 0.3))
-        top, bottom = stream.add_drop(y, drop, wobble)
-        if index < tails:
-            top -= spacing * rng.uniform(0.16, 0.36)
-            stream.add_thread(top, y, (0.16 * jet, 0.5 * jet))
-        elif index < tails + satellites:
-            # The tail has pinched off, and its remnant drifts towards the drop ahead.
-            gap = spacing / 2 - 1.25 * drop - satellite - 3
-            behind = spacing / 2 - gap * (index - tails) / satellites
-            stream.parts.append((SATELLITE, *stream.add_drop(y - behind, satellite)))
-        stream.parts.append((TRAILING_TAIL if index < tails else BALL, top, bottom))
-    return stream
+def speed_m_s(pressure: float) -> float:
+    return _DISCHARGE * math.sqrt(2 * pressure * _PA_PER_PSI / _DENSITY)
 
 
-def _backlight(rng: np.random.Generator) -> NDArray:
-    coarse = rng.uniform(150, 225) * (1 + rng.normal(0, 0.05, (7, 2))).astype(np.float32)
-    light = cv2.resize(coarse, (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC)
-    stains = np.zeros_like(light)
-    for _ in range(rng.integers(0, 5)):  # dried ink, out of focus
-        centre = int(rng.integers(WIDTH)), int(rng.integers(HEIGHT))
-        cv2.circle(stains, centre, int(rng.integers(2, 12)), rng.uniform(0.1, 0.3), -1)
-    return light * (1 - cv2.blur(stains, (7, 7)))
+def breakup(amplitude: float, pressure: float, um_per_px: float, phase: float) -> Breakup:
+    """Pressure sets the speed, and with it the wavelength. The ripple grows at Rayleigh's rate.
+
+    The lives of tails and satellites only follow the known trends: a weak drive or a long wave
+    leaves a ligament that is slow to merge, and a hard drive draws out tails.
+    """
+    speed, radius_m = speed_m_s(pressure), JET_UM * 0.5e-6
+    wavelength_m = speed / FREQUENCY_HZ
+    wave = 2 * math.pi * radius_m / wavelength_m
+    growth = wave * math.sqrt((1 - wave**2) / 2 * _TENSION / (_DENSITY * radius_m**3))
+    breakoff_m = speed / growth * math.log(_PINCHING_AMPLITUDE / amplitude)
+    drive, push, px = amplitude / 140, pressure / 44.2, 1e6 / um_per_px
+    return Breakup(
+        radius=radius_m * px,
+        wavelength=wavelength_m * px,
+        breakoff=(breakoff_m + phase * wavelength_m) * px,
+        phase=phase,
+        tail_life=0.9 * drive**1.3 * push**6,
+        satellite_life=1.1 * (push / drive) ** 3,
+        satellite_share=0.022 * push**2 / drive**0.7,
+        beads=1 + (phase > 0.4) + (drive < 0.75),
+    )
 
 
-def scene(condition: int, rng: np.random.Generator) -> tuple[NDArray, NDArray, NDArray]:
-    """The pixels, boxes and classes of one frame of CONDITIONS[condition]."""
-    stream = _break_up(*CONDITIONS[condition], rng)
-    axis = WIDTH / 2 + rng.uniform(-18, 18) + rng.normal(0, 0.008) * (_Y - HEIGHT / 2)
-    axis, radius = axis.astype(np.float32), stream.radius
-    offset = np.abs(np.arange(WIDTH, dtype=np.float32) + 0.5 - axis[:, None])
-    covered = np.minimum(radius[:, None] - offset + 0.5, 2 * radius[:, None]).clip(0, 1)
-    ink = cv2.resize(covered, (WIDTH, HEIGHT), interpolation=cv2.INTER_AREA)
+@dataclass(frozen=True, eq=False)
+class Rig:
+    """What stays the same throughout a recording."""
 
-    glint = rng.uniform(0.2, 0.9)  # a drop is a lens, and shows the lamp at its centre
-    rows = []
-    for class_id, top, bottom in stream.parts:
-        inside = np.flatnonzero((top <= _Y) & (bottom >= _Y))
-        if len(inside) < 0.3 * (bottom - top) * _SUBROWS:
-            ink[int(top) :] = 0  # a sliver at the edge would be neither object nor background
-            continue
-        left, right = (axis - radius)[inside].min(), (axis + radius)[inside].max()
-        rows.append((left, top, right, min(bottom, HEIGHT), class_id))
-        if class_id != SATELLITE and bottom < HEIGHT:
-            widest = inside[radius[inside].argmax()]
-            centre = round(float(axis[widest])), widest // _SUBROWS
-            cv2.circle(ink, tuple(map(int, centre)), 2, 1 - glint, -1)
+    um_per_px: float
+    direction: str
+    tilt_deg: float
+    phase: float
+    placement: Placement
+    backdrop: NDArray
+    optics: Optics
 
-    picture = _backlight(rng) * (1 - rng.uniform(0.7, 0.93) * ink)
-    picture = cv2.GaussianBlur(picture, (0, 0), rng.uniform(0.5, 1.3))
-    picture += rng.uniform(1.5, 5) * rng.standard_normal(picture.shape, np.float32)
-    table = np.array(rows, float)
-    return picture.clip(0, 255).astype(np.uint8), table[:, :4], table[:, 4].astype(int)
+    @classmethod
+    def random(cls, rng: np.random.Generator, direction: str | None = None) -> Self:
+        direction = direction or str(rng.choice(list(HEADINGS), p=[0.2, 0.5, 0.2, 0.1]))
+        um_per_px, tilt = rng.uniform(3.7, 5.4), rng.normal(0, 0.5)
+        size = (WIDTH, HEIGHT) if direction in ("down", "up") else (HEIGHT, WIDTH)
+        across, along = Placement(size, (0, 0), math.radians(HEADINGS[direction])).axes
+        inset = rng.uniform(12, 50) * (rng.random() < 0.4)  # the nozzle is in view, or at the edge
+        x, y = np.array(size) / 2 + across * rng.uniform(-18, 18) + along * (inset - HEIGHT / 2)
+        placement = Placement(size, (x, y), math.radians(HEADINGS[direction] + tilt))
+        light = rng.uniform(140, 230) * backdrop.backlight(size, rng.uniform(0.02, 0.1), rng)
+        light *= backdrop.stains(size, int(rng.integers(5)), 0.3, rng)
+        if inset:
+            light *= backdrop.nozzle(*placement.grid(), JET_UM / um_per_px, rng)
+        light = light.astype(np.float32)
+        return cls(um_per_px, direction, tilt, rng.random(), placement, light, Optics.random(rng))
+
+
+def _truth(rig: Rig, jet: Breakup, attached: float, drops: Drops) -> dict[str, Any]:
+    """Under the names that `specks jet watch` gives them."""
+    scale = rig.um_per_px
+    is_free = drops.is_whole & (drops.class_id != STICK_TOGETHER)
+    satellites = int((is_free & (drops.class_id == SATELLITE)).sum())
+    return {
+        "um_per_px": scale,
+        "frequency_hz": FREQUENCY_HZ,
+        "direction": rig.direction,
+        "angle_deg": rig.tilt_deg,
+        "velocity_m_s": jet.wavelength * scale * 1e-6 * FREQUENCY_HZ,
+        "spacing_um": jet.wavelength * scale,
+        "breakoff_um": attached * scale,
+        "jet_width_um": JET_UM,
+        "satellites_per_drop": satellites / max(int(is_free.sum()) - satellites, 1),
+        "drops": [
+            {
+                "label": CLASS_NAMES[class_id],
+                "xyxy": xyxy.round(2).tolist(),
+                "volume_pl": volume * scale**3 / 1000 if is_whole else None,
+                "diameter_um": 2 * sphere_radius(volume) * scale if is_whole else None,
+            }
+            for xyxy, class_id, volume, is_whole in zip(*drops, strict=True)
+        ],
+    }
+
+
+def scene(
+    amplitude: float, pressure: float, rig: Rig, rng: np.random.Generator
+) -> tuple[NDArray, Drops, dict[str, Any]]:
+    """A frame, its drops, and its true measurements."""
+    jet = breakup(amplitude * rng.normal(1, 0.004), pressure, rig.um_per_px, rig.phase)
+    liquid = continuous(jet, HEIGHT, rng)
+    pixels, drops = photograph(liquid, rig.placement, rig.backdrop, rig.optics, rng)
+    settings = {"amplitude": amplitude, "pressure": pressure}
+    return pixels, drops, settings | _truth(rig, jet, liquid.attached, drops)
