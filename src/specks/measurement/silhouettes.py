@@ -1,0 +1,139 @@
+"""Outlines of dark bodies against a backlight, to a fraction of a pixel."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from specks import images
+
+# A body holds together down to this share of the ink's shadow, so that a thin neck is no gap.
+WET = 0.33
+# Pixels inwards from the rough outline at which an edge is sampled: densely where it is sharp.
+_DEPTHS = np.array([-1.3, -0.6, 0.1, 0.8, 1.6, 2.5, 3.5, 4.7, 6.2, 8, 11, 15, 20], np.float32)
+_LEAST_POINTS = 5
+
+
+def sampled(picture: NDArray, x: NDArray, y: NDArray) -> NDArray:
+    """Values between pixels, at positions in a 2-D array. Pixel corners are at whole numbers."""
+    x, y = x.astype(np.float32) - 0.5, y.astype(np.float32) - 0.5
+    parts = (slice(start, start + 32_000) for start in range(0, len(x), 32_000))  # remap's limit
+    return np.concatenate(
+        [
+            cv2.remap(picture, x[p], y[p], cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+            for p in parts
+        ]
+    )
+
+
+class Backlit:
+    """A float32 picture, and its light as it would be without bodies up to about `size` across."""
+
+    def __init__(self, picture: NDArray, size: float) -> None:
+        self.picture, self.size = cv2.GaussianBlur(picture, (3, 3), 0), size
+        self.cell = 2 ** max(round(math.log2(min(size, min(picture.shape)) / 6)), 0)
+        self._coarse = images.rescaled(self.picture, 1 / self.cell)
+        # With a margin, what is wide and touches the frame's edge stays part of the background.
+        reach = math.ceil(1.1 * size / self.cell)
+        padded = cv2.copyMakeBorder(self._coarse, *[reach] * 4, cv2.BORDER_REPLICATE)
+        closed = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, np.ones((2 * reach + 1,) * 2, np.uint8))
+        light = closed[reach:-reach, reach:-reach]
+        self.brightest = max(float(light.max()), 1e-6)
+        self.light = np.maximum(light, 0.02 * self.brightest)
+
+    @cached_property
+    def coarse_shadow(self) -> NDArray:
+        return 1 - self._coarse / self.light
+
+    def light_at(self, points: NDArray) -> NDArray:
+        return sampled(self.light, points[:, :1] / self.cell, points[:, 1:] / self.cell)[:, 0]
+
+    def shadow_in(self, xyxy: NDArray) -> NDArray:
+        """The share of light that each pixel of a box lacks, against the box's rim."""
+        x1, y1, x2, y2 = (max(round(value), 0) for value in xyxy.tolist())
+        patch = self.picture[y1 : y2 + 1, x1 : x2 + 1]
+        if not patch.size:
+            return np.zeros((1, 1))
+        rim = np.sort(np.concatenate([patch[0], patch[-1], patch[:, 0], patch[:, -1]]))
+        return 1 - patch / max(float(rim[len(rim) * 3 // 5]), 0.02 * self.brightest)
+
+    def wet(self, ink: float) -> NDArray:
+        """A mask of what is darker than its surroundings. In deep shade, noise is not."""
+        light = cv2.erode(self.light, None)  # type: ignore[call-overload]
+        limit = light - WET * ink * np.maximum(light, 0.4 * self.brightest)
+        return cv2.compare(self.picture, cv2.resize(limit, self.picture.shape[::-1]), cv2.CMP_LT)
+
+
+@dataclass(frozen=True, eq=False)
+class Silhouettes:
+    """Closed outlines, one after another. What lies inside one, such as a glint, is part of it."""
+
+    points: NDArray  # (p, 2)
+    owner: NDArray  # (p,): the body of each point
+    following: NDArray  # (p,): the next point of the same outline
+    starts: NDArray  # (n,): the first point of each body
+    darkness: NDArray  # (n,): the share of light that it stops
+    blur: NDArray  # (n,): of its edge, as a Gaussian's sigma
+    is_cut: NDArray  # (n,): by the frame's edge
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def extents(self, values: NDArray) -> tuple[NDArray, NDArray]:
+        """Each body's least and greatest of these values, which are by point."""
+        return np.minimum.reduceat(values, self.starts), np.maximum.reduceat(values, self.starts)
+
+    @cached_property
+    def xyxy(self) -> NDArray:
+        return np.hstack(self.extents(self.points))
+
+
+def trace(scene: Backlit, ink: float) -> Silhouettes | None:
+    """Each edge lies where its body's shadow is half as deep. `ink` is a full shadow's depth."""
+    found = cv2.findContours(scene.wet(ink), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
+    if not (contours := [contour for contour in found if len(contour) >= _LEAST_POINTS]):
+        return None
+    counts, pixels = np.array(list(map(len, contours))), np.concatenate(contours)[:, 0]
+    starts, owner = counts.cumsum() - counts, np.arange(len(counts)).repeat(counts)
+    following, before = np.arange(1, len(pixels) + 1), np.arange(-1, len(pixels) - 1)
+    following[starts + counts - 1], before[starts] = starts, starts + counts - 1
+    rough = pixels.astype(np.float32) + 0.5
+    tangent = rough[following[following]] - rough[before[before]]
+    inward = tangent[:, ::-1] / np.maximum(np.hypot(*tangent.T), 0.1)[:, None]
+    inward[:, 1] *= -1
+
+    depths = _DEPTHS[: max(_DEPTHS.searchsorted(0.45 * scene.size), 6)]
+    steps = np.append(np.float32(-3 - 0.12 * scene.size), depths)
+    seen = sampled(
+        scene.picture, rough[:, :1] + inward[:, :1] * steps, rough[:, 1:] + inward[:, 1:] * steps
+    ).T
+    shadow = 1 - np.ascontiguousarray(seen) / scene.light_at(rough)
+    outside, shadow = shadow[0], shadow[1:]
+
+    def mean(values: NDArray, weights: NDArray) -> NDArray:
+        total = np.add.reduceat(weights, starts, dtype=np.float32)
+        return np.add.reduceat(values * weights, starts, -1) / np.maximum(total, 1e-6)
+
+    # Levels come from a body's mean edge, because the deepest of noisy samples is too deep.
+    peak = shadow.max(0)
+    clear = mean(outside, outside < WET * ink / 2)
+    is_solid = peak > 0.75 * np.maximum.reduceat(peak, starts)[owner]
+    deep = mean(shadow, is_solid).max(0)
+    darkness = (deep - clear) / (1 - clear)
+    # A thread that is thinner than the blur never gets half as dark.
+    level = np.minimum(((deep + clear) / 2)[owner], 0.85 * peak)
+    after, every = np.maximum((shadow >= level).argmax(0), 1), np.arange(len(rough))
+    low, rise = shadow[after - 1, every], shadow[after, every] - shadow[after - 1, every]
+    gap = np.diff(depths)[after - 1]
+    depth = depths[after - 1] + gap * ((level - low) / np.maximum(rise, 1e-6)).clip(0, 1)
+    slope = np.maximum(mean(rise / gap, is_solid), 1e-3)
+    blur = np.minimum((deep - clear) / slope / math.sqrt(2 * math.pi), scene.size / 4)
+
+    size = scene.picture.shape[::-1]
+    low, high = np.minimum.reduceat(pixels, starts), np.maximum.reduceat(pixels, starts)
+    is_cut = ((low == 0) | (high + 1 == size)).any(1)
+    points = np.minimum(np.maximum(rough + inward * depth[:, None], 0), np.array(size, np.float32))
+    return Silhouettes(points, owner, following, starts, darkness, blur, is_cut)
