@@ -1,3 +1,191 @@
-from specks.cli.console import group
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from specks.cli.console import Bits, Json, NewFolder, group, print_json, print_table, printable
+from specks.progress import log
+
+if TYPE_CHECKING:
+    from specks.jet.settings import WatchSettings
+
+_PAGE_FPS = 25
+
+
+def _option(metavar: str, purpose: str) -> Any:
+    return typer.Option(metavar=metavar, help=purpose, show_default=False)
+
+
+JetModel = Annotated[
+    Path | None, typer.Option("--model", metavar="MODEL", help="In place of the starter model.")
+]
+Scale = Annotated[float | None, _option("X", "The size of a pixel. Without one, sizes are pixels.")]
+JetWidth = Annotated[float | None, _option("W", "Calibrate on the jet's width at the nozzle.")]
+NozzleWidth = Annotated[float | None, _option("W", "Calibrate on the outer width of the nozzle.")]
+Frequency = Annotated[float | None, _option("F", "Of the drive, for the velocity.")]
+DelayStep = Annotated[float | None, _option("T", "On demand: each frame is strobed so much later.")]
+Offset = Annotated[float | None, _option("X", "From a nozzle out of view to the frame's edge.")]
+Direction = Annotated[
+    Literal["down", "up", "left", "right"] | None, typer.Option(help="If it is not found rightly.")
+]
+Region = Annotated[str | None, _option("X1,Y1,X2,Y2", "Look only here.")]
+Gamma = Annotated[float | None, _option("G", "Undo a power that the frames were raised to.")]
+Zone = Annotated[float | None, _option("N", "Spacings in which satellites may be. [default: 3]")]
 
 app = group("The jet watcher, which tells whether an inkjet breaks up cleanly.")
+
+
+def _settings(given: dict[str, Any], file: Path | None = None) -> "WatchSettings":
+    """`given` is a command's arguments. Those that are settings override the file's."""
+    from pydantic import ValidationError
+
+    from specks.jet.settings import WatchSettings
+    from specks.settings import read_settings
+
+    kind = WatchSettings
+    if file or any(given.get(name) for name in ("page", "plc", "store")):
+        from specks.jet.station import StationSettings
+
+        kind = StationSettings
+    changes = {k: v for k, v in given.items() if k in kind.model_fields and v is not None}
+    for name, value in changes.items():
+        if isinstance(value, Path):
+            changes[name] = value.absolute()
+        elif name in ("region", "delays_us"):
+            changes[name] = value.split(",")
+        elif name in ("page", "plc"):
+            changes[name] = {"listen": value}
+    try:
+        settings = kind.model_validate(changes)
+    except ValidationError as error:
+        first = error.errors()[0]
+        option = "".join(f"--{name}: ".replace("_", "-") for name in first["loc"][:1])
+        raise typer.BadParameter(option + first["msg"].removeprefix("Value error, ")) from None
+    return read_settings(file, kind, **changes) if file else settings
+
+
+def _line(record: dict[str, Any]) -> str:
+    from specks.jet.record import in_words
+
+    values = [f"{name} {value}" for name, value in in_words(record).items()]
+    status = record["status"] + "".join(f" ({name})" for name in record["drifted"])
+    facts = ", ".join([status, f"{len(record['drops'])} drops", *values])
+    return printable(f"{record['source']} [{record['frame']}]: {facts}")
+
+
+@app.command()
+def watch(
+    source: Annotated[
+        str, typer.Argument(help="An image, video, folder, rtsp:// address or camera.")
+    ],
+    model: JetModel = None,
+    um_per_px: Scale = None,
+    jet_width_um: JetWidth = None,
+    nozzle_width_um: NozzleWidth = None,
+    frequency_hz: Frequency = None,
+    delay_step_us: DelayStep = None,
+    delays_us: Annotated[str | None, _option("T,T,...", "On demand: each frame's delay.")] = None,
+    offset_um: Offset = None,
+    direction: Direction = None,
+    region: Region = None,
+    gamma: Gamma = None,
+    bits: Bits = None,
+    zone: Zone = None,
+    steady_frames: Annotated[
+        int | None, _option("N", "Alarms go by the last N frames; 1 for stills. [default: 8]")
+    ] = None,
+    good: Annotated[
+        Path | None, _option("FILE", "Raise an alarm on drift from this state.")
+    ] = None,
+    save_good: Annotated[
+        Path | None, _option("FILE", "At the end, save the state as good.")
+    ] = None,
+    json: Json = False,
+    page: Annotated[str | None, _option("PORT", "Serve the live page.")] = None,
+    plc: Annotated[str | None, _option("PORT", "Serve the status over Modbus.")] = None,
+    store: Annotated[Path | None, _option("DIR", "Keep records here.")] = None,
+    settings: Annotated[Path | None, _option("FILE", "A TOML file with these and more.")] = None,
+    fps: Annotated[float | None, _option("F", "Play a recording at this rate.")] = None,
+    loop: Annotated[bool, typer.Option("--loop", help="Play a recording until Ctrl-C.")] = False,
+) -> None:
+    """Label and measure the drops in each frame, and say whether the jet is healthy."""
+    chosen = _settings(locals(), settings)
+    from specks.jet.run import Replay, Run
+    from specks.sources.reader import is_live
+
+    if is_live(source) and (fps or loop):
+        raise typer.BadParameter("--fps and --loop are for recordings")
+    if fps is not None and not 0.001 <= fps <= 1e6:
+        raise typer.BadParameter("--fps must be above 0")
+    if save_good and not save_good.parent.is_dir():
+        raise typer.BadParameter(f"--save-good: there is no folder {save_good.parent}")
+    if getattr(chosen, "page", None) and not is_live(source):
+        fps = fps or _PAGE_FPS
+    record, has_dropped = None, False
+    # Ctrl-C is how an endless watch is meant to end.
+    endings = [KeyboardInterrupt] if loop or is_live(source) else []
+    with closing(Run(source, chosen, Replay(fps, loop), save_good)) as run:
+        with suppress(*endings):
+            for record in run:
+                if record["dropped"] and not has_dropped:
+                    has_dropped = True
+                    log.warning(
+                        "%s is faster than the watcher; frames are dropped", record["source"]
+                    )
+                if json:
+                    print_json(record)
+                else:
+                    print(_line(record), flush=True)
+        run.save_good()
+    if record and not record["um_per_px"] and (chosen.jet_width_um or chosen.nozzle_width_um):
+        log.warning("no frame showed the width to calibrate on, so sizes are in pixels")
+    if run.failures:
+        raise typer.Exit(1)
+
+
+@app.command("map")
+def map_(
+    conditions: Annotated[
+        Path, typer.Argument(help="A CSV file: a column of recordings, and their settings.")
+    ],
+    out: NewFolder,
+    model: JetModel = None,
+    by: Annotated[
+        list[str] | None, _option("COLUMN", "A setting; repeatable. [default: those that vary]")
+    ] = None,
+    frames: Annotated[int, typer.Option(min=1, metavar="N", help="Of each recording.")] = 200,
+    um_per_px: Scale = None,
+    jet_width_um: JetWidth = None,
+    nozzle_width_um: NozzleWidth = None,
+    frequency_hz: Frequency = None,
+    delay_step_us: DelayStep = None,
+    offset_um: Offset = None,
+    direction: Direction = None,
+    region: Region = None,
+    gamma: Gamma = None,
+    bits: Bits = None,
+    zone: Zone = None,
+    json: Json = False,
+) -> None:
+    """Map the drop states over a printer's settings, and recommend one."""
+    chosen = _settings(locals())
+    from specks.files import require_empty
+    from specks.jet.report import write_map
+    from specks.jet.survey import UNREADABLE, survey
+    from specks.jet.window import in_text
+
+    require_empty(out)
+    result = survey(conditions, chosen, by or (), frames)
+    report = write_map(out, result, model or "the starter model")
+    if json:
+        print_json(result.summary())
+    else:
+        rows = (
+            [each.name, *map(in_text, each.setting), each.state, f"{each.clean_share:.0%}"]
+            for each in result.recordings
+        )
+        print_table(["recording", *map(printable, result.columns), "state", "clean"], rows)
+        print(printable(f"\n{result.advice}\nOpen {report}"))
+    if any(each.state == UNREADABLE for each in result.recordings):
+        raise typer.Exit(1)

@@ -1,9 +1,81 @@
-"""The watcher on simulated frames."""
+"""The map of the paper's nine conditions, and the live page on a jet that goes wrong."""
 
+import time
+from contextlib import closing, suppress
 from pathlib import Path
 
+import numpy as np
+
+from specks import images
+from specks.errors import SpecksError, extras_explained
+from specks.jet.report import write_map
+from specks.jet.run import Replay, Run
+from specks.jet.settings import WatchSettings
+from specks.jet.survey import survey
+from specks.progress import log
+from specks.settings import read_settings
+from specks.simulation.jet.scene import CONDITIONS, FREQUENCY_HZ, Rig, scene
+
 IMAGES = 450
+_FRAMES_EACH, _FPS = 5, 15
+# Amplitude and pressure in each frame: the drive fades, and is set right again.
+_SHIFT = [
+    (amplitude, 44.2)
+    for amplitude in np.interp(range(180), (60, 110, 150, 160), (170, 80, 80, 170))
+]
+_SETTINGS = """\
+um_per_px = {um_per_px:.4f}
+frequency_hz = {frequency}
+store = "records"
+
+[page]
+"""
+
+
+def _write_recordings(out: Path) -> Rig:
+    rng = np.random.default_rng(3)
+    rig, rows = Rig.random(rng, "down"), ["recording,pressure (psi),amplitude (µm)"]
+    for number, (amplitude, pressure) in enumerate(CONDITIONS, 1):
+        rows.append(f"recordings/{number},{pressure},{amplitude}")
+        for frame in range(_FRAMES_EACH):
+            pixels = scene(amplitude, pressure, rig, rng)[0]
+            images.save(pixels, out / f"recordings/{number}/{frame}.png")
+    (out / "conditions.csv").write_text("\n".join([*rows, ""]), encoding="utf-8")
+    for frame, setting in enumerate(_SHIFT):
+        images.save(scene(*setting, rig, rng)[0], out / f"shift/{frame}.png")
+    return rig
+
+
+def _show_live(out: Path, seconds: float) -> None:
+    from specks.jet.station import StationSettings
+
+    settings = read_settings(out / "jet.toml", StationSettings)
+    with (
+        suppress(KeyboardInterrupt),
+        closing(Run(str(out / "shift"), settings, Replay(_FPS, loop=True))) as run,
+    ):
+        print(f"Open {run.page} in the next {seconds:g} s. Ctrl-C ends the demo.", flush=True)
+        ends, status = time.monotonic() + seconds, None
+        for record in run:
+            if status != (status := record["status"]):
+                print(f"frame {record['frame']}: {status}", flush=True)
+            if time.monotonic() > ends:
+                break
+    again = f"{out / 'shift'} --settings {out / 'jet.toml'} --loop"
+    log.info("to see it again: specks jet watch %s", again)
 
 
 def show(out: Path, seconds: float) -> None:
-    print(f"The simulated frames are in {out / 'data'}")
+    rig = _write_recordings(out)
+    text = _SETTINGS.format(um_per_px=rig.um_per_px, frequency=FREQUENCY_HZ)
+    (out / "jet.toml").write_text(text, encoding="utf-8")
+    settings = WatchSettings(um_per_px=rig.um_per_px, frequency_hz=FREQUENCY_HZ)
+    result = survey(out / "conditions.csv", settings)
+    print(f"{result.advice}. The map is {write_map(out / 'map', result, 'the starter model')}")
+    try:
+        with extras_explained():
+            from specks.jet import station  # noqa: F401
+    except SpecksError as error:  # the first demo must work with no more than training needs
+        log.warning("no live page: %s", error)
+    else:
+        _show_live(out, seconds)

@@ -12,6 +12,7 @@ from specks.settings import Record
 
 COMMANDS = 2  # the registers that a PLC writes
 REQUEST, CONFIRM = range(COMMANDS)
+STATUSES = 9  # the registers that it reads, in every application
 
 logging.getLogger("pymodbus").addHandler(logging.NullHandler())
 
@@ -45,7 +46,7 @@ class LinkSettings(Record):
             raise ValueError(
                 f'to listen on {self.address}, name the PLCs: allow = ["192.168.0.10"]'
             )
-        if -COMMANDS < self.command_register - self.status_register < 9:
+        if -COMMANDS < self.command_register - self.status_register < STATUSES:
             raise ValueError("the command and status registers overlap")
         return self
 

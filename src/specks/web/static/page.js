@@ -28,11 +28,11 @@ export function tiles(id, values) {
 export const clock = (seconds) => new Date(1000 * seconds).toLocaleTimeString();
 
 // A page that has lost its application must never go on showing good news.
-export async function follow(show) {
+export async function follow(show, path = () => "state") {
   try {
-    await show(await api("state"));
+    await show(await api(path()));
   } catch {
     headline("fault", "NO LINK", "This page cannot reach Specks.");
   }
-  setTimeout(follow, 250, show);
+  setTimeout(follow, 250, show, path);
 }

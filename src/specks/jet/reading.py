@@ -1,0 +1,103 @@
+"""What one frame shows of a jet. Lengths are pixels of the frame."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Self
+
+from specks.measurement.revolution import sphere_diameter
+
+Direction = Literal["right", "down", "left", "up"]
+DIRECTIONS: tuple[Direction, ...] = ("right", "down", "left", "up")  # clockwise, 90° apart
+LABELS = BALL, SATELLITE, STICK_TOGETHER, TRAILING_TAIL = (
+    "ball",
+    "satellite",
+    "stick-together",
+    "trailing-tail",
+)
+
+
+class Drop(NamedTuple):
+    label: str
+    confidence: float | None  # None if only its outline gave it away
+    xyxy: list[float]
+    centre: list[float]  # of mass
+    volume: float | None  # None if the frame's edge cuts it
+    along: float  # from the nozzle, or from the edge where the jet enters
+    is_in_line: bool
+
+    @property
+    def diameter(self) -> float | None:
+        """Of the sphere with its volume."""
+        return self.volume and sphere_diameter(self.volume)
+
+    @property
+    def is_main(self) -> bool:
+        """A whole drop in free flight, and no satellite."""
+        return self.label in (BALL, TRAILING_TAIL) and self.is_in_line and self.volume is not None
+
+
+@dataclass(frozen=True)
+class Reading:
+    drops: tuple[Drop, ...] = ()  # in the order of their flight
+    has_picture: bool = True
+    has_jet: bool = False  # liquid that is attached to the nozzle
+    direction: Direction | None = None
+    angle_deg: float | None = None  # clockwise from `direction`
+    volume: float | None = None  # the main drops' median
+    spacing: float | None = None
+    breakoff: float | None = None
+    jet_width: float | None = None
+    nozzle_width: float | None = None
+    has_nozzle: bool = False
+    origin: Sequence[float] = (0, 0)  # the nozzle, or where the jet enters the frame
+    length: float = 0  # of the jet's path through the frame
+
+    @property
+    def diameter(self) -> float | None:
+        return self.volume and sphere_diameter(self.volume)
+
+    @property
+    def mains(self) -> list[Drop]:
+        return [drop for drop in self.drops if drop.is_main]
+
+    @property
+    def satellites(self) -> list[Drop]:
+        return [drop for drop in self.drops if drop.label == SATELLITE and drop.is_in_line]
+
+    @property
+    def satellites_per_drop(self) -> float | None:
+        return len(self.satellites) / len(mains) if (mains := self.mains) else None
+
+    @property
+    def drop_size(self) -> float | None:
+        """The diameter of the main drops, even if none is yet free or whole."""
+        if self.volume:
+            return self.diameter
+        sizes = (
+            min(d.xyxy[2] - d.xyxy[0], d.xyxy[3] - d.xyxy[1])
+            for d in self.drops
+            if d.label != SATELLITE
+        )
+        return max(sizes, default=None)
+
+    def moved(self, zoom: float, left: float, top: float) -> Self:
+        """From the pixels of a reduced and cropped frame to those of the whole one."""
+        if (zoom, left, top) == (1, 0, 0):
+            return self
+
+        def placed(points: Sequence[float]) -> list[float]:
+            return [zoom * value + (left, top)[i % 2] for i, value in enumerate(points)]
+
+        drops = tuple(
+            drop._replace(
+                xyxy=placed(drop.xyxy),
+                centre=placed(drop.centre),
+                volume=drop.volume and drop.volume * zoom**3,
+                along=drop.along * zoom,
+            )
+            for drop in self.drops
+        )
+        names = "spacing", "breakoff", "jet_width", "nozzle_width", "length"
+        lengths = {name: (value := getattr(self, name)) and value * zoom for name in names}
+        volume = self.volume and self.volume * zoom**3
+        return replace(self, drops=drops, volume=volume, origin=placed(self.origin), **lengths)

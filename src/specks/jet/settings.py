@@ -1,0 +1,45 @@
+"""How to watch a jet: the command's options, or the keys of a settings file."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+
+from specks.jet.reading import Direction
+from specks.settings import LocalPath, Record
+from specks.sources.camera import CameraSettings
+
+Amount = Annotated[float, Field(ge=1e-6, le=1e9)]
+
+
+class WatchSettings(Record):
+    model: LocalPath | None = None  # in place of the starter model
+    # One of these three is the calibration.
+    um_per_px: Amount | None = None
+    jet_width_um: Amount | None = None
+    nozzle_width_um: Amount | None = None
+    frequency_hz: Amount | None = None
+    # The strobe's delay for each frame in turn, or by how much it grows from one to the next.
+    delays_us: tuple[float, ...] | None = Field(default=None, min_length=2)
+    delay_step_us: Amount | None = None
+    offset_um: NonNegativeFloat = 0  # from a nozzle that is out of view to the frame's edge
+    direction: Direction | None = None
+    region: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt] | None = None
+    gamma: float = Field(default=1, ge=0.2, le=5)  # the power that the frames were raised to
+    bits: int | None = Field(default=None, ge=8, le=16)
+    zone: NonNegativeFloat = 3  # spacings past the break-off in which tails and satellites may be
+    steady_frames: int = Field(default=8, ge=1, le=100_000)
+    good: LocalPath | None = None
+    camera: CameraSettings = CameraSettings()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        scales = self.um_per_px, self.jet_width_um, self.nozzle_width_um
+        if sum(scale is not None for scale in scales) > 1:
+            raise ValueError("give only one of `um_per_px`, `jet_width_um` and `nozzle_width_um`")
+        if self.delays_us and self.delay_step_us:
+            raise ValueError("give `delays_us` or `delay_step_us`, not both")
+        if self.region and not (
+            self.region[0] < self.region[2] and self.region[1] < self.region[3]
+        ):
+            raise ValueError("`region` is x1, y1, x2, y2, and must have an area")
+        return self

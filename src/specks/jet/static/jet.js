@@ -1,0 +1,98 @@
+import { $, api, clock, element, follow, headline, tiles } from "/shared/page.js";
+
+// A title, the key and unit in pixels, and the physical key and unit.
+const TRENDS = [
+  ["velocity", "velocity_px_s", "px/s", "velocity_m_s", "m/s"],
+  ["break-off", "breakoff_px", "px", "breakoff_um", "µm"],
+  ["spacing", "spacing_px", "px", "spacing_um", "µm"],
+  ["volume", "volume_px", "px³", "volume_pl", "pL"],
+  ["satellites per drop", "satellites_per_drop", ""],
+  ["angle", "angle_deg", "°"],
+].map(([title, key, unit, physical, physicalUnit]) => {
+  const canvas = element("canvas"), caption = element("figcaption");
+  const figure = element("figure", {}, caption, canvas);
+  $("trends").append(figure);
+  return { title, key, unit, physical, physicalUnit, figure, canvas, caption };
+});
+const KEPT_S = 600, LABEL_PX = 62;
+let points = [];
+
+const kind = (status) => ({ ok: "good", "no-picture": "fault" })[status] ?? "bad";
+const words = (status) => status.replace("-", " ").replace("breakoff", "break-off");
+
+function plot(trend, good) {
+  const sample = points.findLast((point) => point[trend.physical] != null);
+  const key = sample ? trend.physical : trend.key, unit = sample ? trend.physicalUnit : trend.unit;
+  const values = points.map((point) => point[key]).filter((value) => value != null);
+  trend.figure.hidden = !values.length;
+  if (!values.length) return;
+  trend.caption.textContent = unit ? `${trend.title}, ${unit}` : trend.title;
+
+  const band = good?.[trend.key], factor = sample ? sample[key] / sample[trend.key] : 1;
+  const limits = band ? [-1, 1].map((side) => factor * (band.value + side * band.tolerance)) : [];
+  let low = Math.min(...values, ...limits), high = Math.max(...values, ...limits);
+  // Without a least span, the noise of a steady jet would look like trouble.
+  const room = Math.max(0.1 * (high - low), trend.physical ? 0.01 * high : 0.1);
+  [low, high] = [trend.unit === "°" ? low - room : Math.max(low - room, 0), high + room];
+
+  const { canvas } = trend, width = canvas.clientWidth, height = canvas.clientHeight;
+  [canvas.width, canvas.height] = [width * devicePixelRatio, height * devicePixelRatio];
+  const pen = canvas.getContext("2d"), start = points[0].time, span = Math.max(points.at(-1).time - start, 10);
+  const x = (time) => LABEL_PX + (width - LABEL_PX) * (time - start) / span;
+  const y = (value) => height * (high - value) / (high - low);
+  const fill = (colour, ...box) => { pen.fillStyle = colour; pen.fillRect(...box.map(Math.round)); };
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  fill("#10141a", LABEL_PX, 0, width, height);
+  if (band) fill("#17402a", LABEL_PX, y(limits[1]), width, y(limits[0]) - y(limits[1]));
+  pen.beginPath();
+  points.forEach((point, index) => {
+    const before = points[index - 1] ?? point;
+    if (point.status !== "ok") fill("#c81e1e", x(before.time), height - 5, x(point.time) - x(before.time) + 1, 5);
+    if (point[key] != null) pen[before[key] == null ? "moveTo" : "lineTo"](x(point.time), y(point[key]));
+  });
+  Object.assign(pen, { strokeStyle: "#8fc2ff", lineWidth: 2, fillStyle: "#aab4c2", font: "13px system-ui", textAlign: "right" });
+  pen.stroke();
+  const label = (value) => value.toLocaleString(undefined, { maximumSignificantDigits: Math.abs(value) < 1 ? 2 : 4, notation: high > 1e5 ? "compact" : "standard" });
+  pen.fillText(label(high), LABEL_PX - 6, 12);
+  pen.fillText(label(low), LABEL_PX - 6, height - 2);
+}
+
+function eventRow({ time, status }) {
+  return element("tr", {}, element("td", {}, clock(time)), element("td", {}, words(status)));
+}
+
+function legendItem([name, rgb]) {
+  const mark = element("span", {}, "■ ");
+  mark.style.color = `rgb(${rgb})`;
+  return element("span", {}, mark, name);
+}
+
+function show(state) {
+  const { record, status, events } = state;
+  const others = (record.alarms ?? []).slice(1).map(words).join(", ");
+  const notes = [state.meaning, record.drifted?.length && `Drifted: ${record.drifted.join(", ")}.`, others && `Also: ${others}.`, state.trouble && `Records: ${state.trouble}`];
+  headline(kind(status), words(status).toUpperCase(), notes.filter(Boolean).join(" "));
+  const raised = events.find((event) => event.status !== "ok");
+  $("alarm").hidden = !state.alarm;
+  $("alarm-text").textContent = raised ? `ALARM: ${words(raised.status)} at ${clock(raised.time)}` : "ALARM";
+  tiles("values", state.values);
+  $("events").replaceChildren(...events.slice(0, 5).map(eventRow));
+  $("legend").replaceChildren(...Object.entries(state.colours).map(legendItem));
+  $("csv").hidden = !state.has_records;
+  $("frames").textContent = record.width ? `frame ${record.frame}, ${record.dropped} dropped` : "";
+  if (!record.width) $("view").hidden = true;
+  else if ($("view").complete) $("view").src = `/api/frame.jpg?frame=${record.frame}`;
+  if (record.width) document.querySelector("main").className = record.width > 2 * record.height ? "wide" : "";
+
+  if (!state.trend.length) return;
+  points = [...points, ...state.trend].filter((point) => point.time > state.trend.at(-1).time - KEPT_S);
+  $("span").textContent = `Trends, ${clock(points[0].time)} to ${clock(points.at(-1).time)}`;
+  for (const trend of TRENDS) plot(trend, state.good);
+}
+
+$("view").onload = $("view").onerror = (event) => { $("view").hidden = event.type === "error"; };
+$("confirm").onclick = () => api("confirm", "POST");
+$("good").onclick = async () => {
+  $("said").textContent = await api("good", "POST").then(() => `Recorded at ${clock(Date.now() / 1000)}.`, (error) => error.message);
+};
+follow(show, () => `state?since=${points.at(-1)?.time ?? 0}`);

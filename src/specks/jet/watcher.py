@@ -1,0 +1,154 @@
+"""A jet followed from frame to frame."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from statistics import median
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from specks.errors import FileError
+from specks.jet.axis import direction_of, tilt_deg
+from specks.jet.finder import Finder, View
+from specks.jet.flight import Flight
+from specks.jet.good import GoodState
+from specks.jet.reading import Reading
+from specks.jet.record import measurements
+from specks.jet.settings import WatchSettings
+from specks.jet.status import DRIFT, OK, Steady, alarms_in, zone_end
+from specks.settings import read_settings
+from specks.sources.frame import Frame
+from specks.sources.reader import is_camera
+from specks.threads import usable_cores
+
+_CALIBRATING_FRAMES = 100
+_LIVE_HOLD_S = 2.0  # long enough for a person to see
+_MOST_WORKERS = 3  # more would only wait for Python's lock
+
+
+class Sight(NamedTuple):
+    frame: Frame
+    reading: Reading
+    record: dict[str, Any]
+
+
+class Watcher:
+    """Give it frames in order, one by one or through `watch`. `settings` are `WatchSettings`."""
+
+    def __init__(self, settings: WatchSettings | None = None, *, is_live: bool = False) -> None:
+        self.settings = settings = settings or WatchSettings()
+        self._workers = 1 if is_live else min(usable_cores(), _MOST_WORKERS)
+        self.finder = Finder(settings, max(min(usable_cores(), 8) // self._workers, 1))
+        self.good = settings.good and read_settings(settings.good, GoodState)
+        self._is_live, self._view = is_live, None  # type: bool, View | None
+        self._widths: list[float] = []
+        self._previous: Frame | None = None
+        self._count = 0
+        self.restart()
+
+    def restart(self) -> None:
+        """The next frame begins another recording."""
+        self._steady = Steady(self.settings.steady_frames, _LIVE_HOLD_S * self._is_live)
+        self._flight, self._first, self._previous = Flight(), self._count, None
+
+    def _um_per_px(self, frame: Frame, reading: Reading) -> float | None:
+        settings = self.settings
+        if not (known := settings.jet_width_um or settings.nozzle_width_um):
+            return settings.um_per_px or frame.um_per_px
+        width = reading.jet_width if settings.jet_width_um else reading.nozzle_width
+        if width and len(self._widths) < _CALIBRATING_FRAMES:
+            self._widths.append(width)
+        return known / median(self._widths) if self._widths else None
+
+    def _in_flight(self, reading: Reading, number: int) -> tuple[Reading, float | None]:
+        """The reading with what motion adds to it, and the velocity in pixels a second."""
+        settings = self.settings
+        if settings.delays_us:
+            if not (turn := number % len(settings.delays_us)):
+                self._flight = Flight()
+            velocity = self._flight.update(reading, settings.delays_us[turn])
+        elif settings.delay_step_us:
+            velocity = self._flight.update(reading, number * settings.delay_step_us)
+        else:
+            spacing, frequency = reading.spacing, settings.frequency_hz
+            return reading, spacing * frequency if spacing and frequency else None
+        if velocity is None:
+            return reading, None
+        if reading.angle_deg is None:
+            heading = math.atan2(velocity[1], velocity[0])
+            reading = replace(reading, direction=direction_of(heading), angle_deg=tilt_deg(heading))
+        return reading, 1e6 * math.hypot(*velocity)
+
+    def _follow(self, frame: Frame, reading: Reading) -> Sight:
+        settings, size = self.settings, (frame.width, frame.height)
+        if previous := self._previous:
+            self._count += max(frame.dropped - previous.dropped, 0)
+            is_same_size = size == (previous.width, previous.height)
+            if not is_same_size or (previous.index and frame.source != previous.source):
+                self.restart()
+            elif is_camera(frame.source) and np.array_equal(frame.pixels, previous.pixels):
+                reading = Reading(has_picture=False)  # a sensor never gives the same noise twice
+        reading, velocity = self._in_flight(reading, self._count - self._first)
+        values = measurements(
+            reading, self._um_per_px(frame, reading), velocity, settings.offset_um
+        )
+        seen, drifted = alarms_in(reading, settings.zone), []
+        if (good := self.good) and reading.mains:
+            if good.size != size:
+                cause = "is {}×{}, and the good state was recorded at {}×{}"
+                raise FileError(frame.source, cause.format(*size, *good.size))
+            if drifted := good.drifted(values):
+                seen.append(DRIFT)
+        alarms = self._steady.update(seen, time.monotonic())
+        record = {
+            "frame": self._count,
+            "source": frame.source,
+            "time_s": frame.time_s,
+            "width": frame.width,
+            "height": frame.height,
+            "dropped": frame.dropped,
+            "status": alarms[0] if alarms else OK,
+            "alarms": alarms,
+            "seen": seen,
+            "drifted": drifted,
+            "zone_end_px": round(zone_end(reading, settings.zone), 1),
+        }
+        self._previous, self._count = frame, self._count + 1
+        return Sight(frame, reading, record | values)
+
+    def __call__(self, frame: Frame) -> Sight:
+        reading, self._view = self.finder.read(frame, self._view)
+        return self._follow(frame, reading)
+
+    def without_picture(self, source: str) -> Sight:
+        """What stands in for the frame that a lost camera did not send."""
+        pixels = self._previous.pixels if self._previous else np.zeros((1, 1), np.uint8)
+        return self._follow(Frame(np.zeros_like(pixels), source), Reading(has_picture=False))
+
+    def watch(self, frames: Iterable[Frame]) -> Iterator[Sight]:
+        """The same as a call for each frame. A recording is read ahead on several threads."""
+        if self._workers == 1:
+            yield from map(self, frames)
+            return
+        pending: deque[tuple[Frame, View | None, Future[tuple[Reading, View]]]] = deque()
+
+        def finish() -> Sight:
+            frame, view, work = pending.popleft()
+            if view != self._view:  # it was read with a view that an earlier frame has changed
+                work.cancel()
+                return self(frame)
+            reading, self._view = work.result()
+            return self._follow(frame, reading)
+
+        with ThreadPoolExecutor(self._workers) as pool:
+            for frame in frames:
+                view = self._view
+                pending.append((frame, view, pool.submit(self.finder.read, frame, view)))
+                if view is None or len(pending) > 2 * self._workers:
+                    yield finish()
+            while pending:
+                yield finish()

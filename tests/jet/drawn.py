@@ -1,0 +1,106 @@
+"""Jets of known size, drawn from closed forms. Nothing here comes from the simulator."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+_FINE = 6  # samples along a pixel's side
+
+
+def sphere(diameter):
+    return math.pi / 6 * diameter**3
+
+
+@dataclass
+class Drawing:
+    """Lengths are pixels. `along` counts from `start`, towards `degrees` (90 is down)."""
+
+    width: int
+    height: int
+    degrees: float = 90
+    start: tuple[float, float] | None = None
+
+    def __post_init__(self):
+        turn = math.radians(self.degrees)
+        self.forward = np.array([math.cos(turn), math.sin(turn)])
+        self.sideways = np.array([-math.sin(turn), math.cos(turn)])
+        half = np.array([self.width, self.height]) / 2
+        self.length = 2 * (half / np.maximum(abs(self.forward), 1e-9)).min()
+        self.start = self.start or half - self.forward * self.length / 2
+        self.covered = np.zeros((self.height * _FINE, self.width * _FINE), np.uint8)
+
+    def at(self, along, across=0):
+        return self.start + along * self.forward + across * self.sideways
+
+    def _paint(self, first, last, reach, is_inside, value=255):
+        corners = np.array([self.at(a, b) for a in (first, last) for b in (-reach, reach)]) * _FINE
+        (x1, y1), (x2, y2) = (
+            np.clip(c, 0, self.covered.shape[::-1]).astype(int)
+            for c in (corners.min(0) - 2, corners.max(0) + 2)
+        )
+        y, x = (
+            ((grid + 0.5) / _FINE - o).astype(np.float32)
+            for grid, o in zip(np.ogrid[y1:y2, x1:x2], self.start[::-1], strict=True)
+        )
+        along, across = (
+            x * float(way[0]) + y * float(way[1]) for way in (self.forward, self.sideways)
+        )
+        self.covered[y1:y2, x1:x2][is_inside(along, across)] = value
+        return self
+
+    def ball(self, along, diameter, across=0, stretch=1, glint=0, value=255):
+        """A spheroid with the volume of a sphere. `glint` is a clear hole, as a share of its size."""
+        long, wide = diameter / 2 * stretch, diameter / 2 / stretch**0.5
+        self._paint(
+            along - long,
+            along + long,
+            abs(across) + wide,
+            lambda u, v: np.hypot((u - along) / long, (v - across) / wide) < 1,
+            value,
+        )
+        return self.ball(along, glint * diameter, across, stretch, value=0) if glint else self
+
+    def cone(self, first, last, width, last_width=None):
+        last_width = width if last_width is None else last_width
+        return self._paint(
+            first,
+            last,
+            max(width, last_width) / 2,
+            lambda u, v: (
+                (u > first)
+                & (u < last)
+                & (2 * abs(v) < width + (last_width - width) * (u - first) / (last - first))
+            ),
+        )
+
+    def jet(self, diameter, breakoff, spacing, *, satellites=(), tails=(), bead=False, **drop):
+        """A column and its train of drops. `satellites` and `tails` number the drops that have one."""
+        if breakoff:
+            self.cone(-diameter, breakoff - bead * diameter / 2, diameter / 1.9)
+        if bead:
+            self.ball(breakoff - diameter / 2, diameter)
+        for number, along in enumerate(
+            np.arange(breakoff + 0.75 * spacing, self.length - 0.7 * diameter, spacing)
+        ):
+            if number in tails:
+                self.cone(along - 1.3 * diameter, along, 0.08 * diameter, 0.4 * diameter)
+            if number in satellites:
+                self.ball(along - 0.45 * spacing, 0.28 * diameter)
+            self.ball(along, diameter, **drop)
+        return self
+
+    def pixels(self, light=200, ink=30, blur=1.0, noise=2.0, slope=0.0, seed=0):
+        """`slope` dims the light by this share from one corner to the other."""
+        covered = (
+            cv2.resize(self.covered, (self.width, self.height), interpolation=cv2.INTER_AREA) / 255
+        )
+        y, x = np.ogrid[: self.height, : self.width]
+        picture = (light + (ink - light) * covered) * (
+            1 - slope * (x / self.width + y / self.height) / 2
+        )
+        picture = cv2.GaussianBlur(picture, (0, 0), blur) if blur else picture
+        picture += np.random.default_rng(seed).normal(0, noise, picture.shape)
+        white = 255 if max(light, ink) <= 255 else 65535
+        return picture.round().clip(0, white).astype(np.uint8 if white == 255 else np.uint16)
