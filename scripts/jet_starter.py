@@ -15,7 +15,7 @@ from specks.simulation.jet.dataset import simulate_any_rig
 STARTER = Path(__file__).parents[1] / "src/specks/jet/starter.onnx"
 
 
-def main(epochs: int = 30) -> None:
+def main(epochs: int = 24) -> None:
     show_progress()
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder, "data")

@@ -14,7 +14,7 @@ from specks.measurement.silhouettes import WET, Backlit, Silhouettes, sampled
 
 # Across the jet, in drop diameters. The outer two pass by the jet and its beads, not by a nozzle.
 _LANES = np.array([-0.56, *np.linspace(-0.3, 0.3, 11), 0.56])
-_NOZZLE_SHADE = 0.6  # at most this share of the light passes a nozzle
+_NOZZLE_SHADE, _GLASS_SHADE = 0.6, 0.75  # at most this share of the light passes
 
 
 def heading_of(direction: Direction) -> float:
@@ -88,7 +88,23 @@ class Axis:
 
     @cached_property
     def nozzle(self) -> float | None:
-        """The face of the last dark thing before the drops that is wider than they are."""
+        """Where its face is, if that is in view."""
+        face, foot = self._face(), self._foot()
+        is_past = foot is not None and (face is None or foot > face + 0.3 * self.scene.size)
+        return foot if is_past else face
+
+    def _foot(self) -> float | None:
+        """Where a long jet comes out of something dim, such as glass that is too clear for a face."""
+        size, (beside, on_axis) = round(self.scene.size), self._upstream
+        is_long = self.is_on_line & (self.last - self.first > 5 * size) & (self.first < 0)
+        foot = float(self.first[is_long].min(initial=0))
+        if not 4 < (row := round(foot - self.entry)) < len(beside) - 4:
+            return None
+        behind, ahead = on_axis[max(row - size, 0) : row - 2], beside[row + 2 : row + size]
+        return foot if behind.mean() < _GLASS_SHADE * ahead.mean() else None
+
+    def _face(self) -> float | None:
+        """Of the last dark thing before the drops that is wider than they are."""
         beside, size = self._upstream[0], round(self.scene.size)
         reach, rows = max(size // 4, 2), np.arange(max(len(beside) - size // 3, 0))
         behind = beside[np.maximum(rows - reach, 0)]
@@ -113,7 +129,7 @@ class Axis:
         """The body on the line that reaches back to the nozzle, or to the frame's edge."""
         size, origin = self.scene.size, self.origin
         is_near = self.is_on_line & (self.first < origin + 0.7 * size)
-        is_near &= self.last > origin + 0.3 * size
+        is_near &= self.last > origin + 0.5 * size
         if not (near := np.flatnonzero(is_near)).size:
             return None
         body = int(near[self.last[near].argmax()])

@@ -8,13 +8,17 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from specks import images
+from specks import boxes, images
 
 # A body holds together down to this share of the ink's shadow, so that a thin neck is no gap.
 WET = 0.33
 # Pixels inwards from the rough outline at which an edge is sampled: densely where it is sharp.
-_DEPTHS = np.array([-1.3, -0.6, 0.1, 0.8, 1.6, 2.5, 3.5, 4.7, 6.2, 8, 11, 15, 20], np.float32)
+_DEPTHS = np.array([-2, -1.3, -0.6, 0.1, 0.8, 1.6, 2.5, 3.5, 4.7, 6.2, 8, 11, 15, 20], np.float32)
 _LEAST_POINTS = 5
+_UNSURE = 0.025  # of a depth that is worked out from the steepest point
+_MOST_LOST = 0.5  # of a glint's light, to the rim around it
+_AROUND = np.exp(2j * np.pi * (np.arange(12) + 0.5) / 12)
+_LEAST_LIGHT, _LEAST_LIGHT_NEARBY = 0.25, 0.55
 
 
 def sampled(picture: NDArray, x: NDArray, y: NDArray) -> NDArray:
@@ -50,6 +54,21 @@ class Backlit:
 
     def light_at(self, points: NDArray) -> NDArray:
         return sampled(self.light, points[:, :1] / self.cell, points[:, 1:] / self.cell)[:, 0]
+
+    def is_in_the_light(self, xyxy: NDArray) -> NDArray:
+        """Whether the backlight shows around most of each box, as it does not inside a nozzle."""
+        (x, y), (width, height) = boxes.centres(xyxy).T[..., None], boxes.sides(xyxy).T[..., None]
+        ways, margins = np.tile(_AROUND, 2), np.repeat([0.25, 1.5], len(_AROUND)) * self.size
+        x, y = x + ways.real * (width / 2 + margins), y + ways.imag * (height / 2 + margins)
+        seen = sampled(self.picture, x, y)
+        near = np.sort(seen[:, : len(_AROUND)])[:, len(_AROUND) // 2]
+        return near > np.maximum(_LEAST_LIGHT * self.brightest, _LEAST_LIGHT_NEARBY * seen.max(1))
+
+    def darkest_in(self, xyxy: NDArray) -> NDArray:
+        """The deepest shadow in each box."""
+        shadow, cells = self.coarse_shadow, (xyxy / self.cell).astype(int).tolist()
+        patches = (shadow[y1 : y2 + 1, x1 : x2 + 1] for x1, y1, x2, y2 in cells)
+        return np.array([patch.max(initial=0) for patch in patches])
 
     def shadow_in(self, xyxy: NDArray) -> NDArray:
         """The share of light that each pixel of a box lacks, against the box's rim."""
@@ -91,6 +110,25 @@ class Silhouettes:
         return np.hstack(self.extents(self.points))
 
 
+def _full_depth(edges: NDArray, depths: NDArray) -> NDArray:
+    """How dark each body is, from its shadow at these depths: (depths, bodies).
+
+    Blur carries a large glint's light into the rim, which then never gets fully dark. The edge is
+    still steepest where the shadow is half as deep as it would have been.
+    """
+    deepest, body = edges.max(0), np.arange(edges.shape[1])
+    middles = (depths[1:] + depths[:-1]) / 2
+    slopes = np.diff(edges, axis=0) / np.diff(depths)[:, None]
+    near = slopes.argmax(0).clip(1, len(slopes) - 2) + np.array([[-1], [0], [1]])
+    x, y = middles[near], np.log(np.maximum(slopes[near, body], 1e-4))
+    before, after = np.diff(y, axis=0) / np.diff(x, axis=0)
+    share = (before / np.maximum(before - after, 1e-6)).clip(0, 1)
+    steepest = (x[0] + x[1] + share * (x[2] - x[0])) / 2  # the top of a Gaussian through them
+    half = edges[near[1], body] + slopes[near[1], body] * (steepest - depths[near[1]])
+    glint = deepest - edges[-1]
+    return (2 * half - _UNSURE * deepest).clip(deepest, deepest + _MOST_LOST * glint)
+
+
 def trace(scene: Backlit, ink: float) -> Silhouettes | None:
     """Each edge lies where its body's shadow is half as deep. `ink` is a full shadow's depth."""
     found = cv2.findContours(scene.wet(ink), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
@@ -105,7 +143,7 @@ def trace(scene: Backlit, ink: float) -> Silhouettes | None:
     inward = tangent[:, ::-1] / np.maximum(np.hypot(*tangent.T), 0.1)[:, None]
     inward[:, 1] *= -1
 
-    depths = _DEPTHS[: max(_DEPTHS.searchsorted(0.45 * scene.size), 6)]
+    depths = _DEPTHS[: max(_DEPTHS.searchsorted(0.45 * scene.size), 7)]
     steps = np.append(np.float32(-3 - 0.12 * scene.size), depths)
     seen = sampled(
         scene.picture, rough[:, :1] + inward[:, :1] * steps, rough[:, 1:] + inward[:, 1:] * steps
@@ -121,7 +159,7 @@ def trace(scene: Backlit, ink: float) -> Silhouettes | None:
     peak = shadow.max(0)
     clear = mean(outside, outside < WET * ink / 2)
     is_solid = peak > 0.75 * np.maximum.reduceat(peak, starts)[owner]
-    deep = mean(shadow, is_solid).max(0)
+    deep = _full_depth(mean(shadow, is_solid) - clear, depths) + clear
     darkness = (deep - clear) / (1 - clear)
     # A thread that is thinner than the blur never gets half as dark.
     level = np.minimum(((deep + clear) / 2)[owner], 0.85 * peak)

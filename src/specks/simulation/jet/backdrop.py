@@ -37,20 +37,29 @@ def stains(size: Size, count: int, darkest: float, rng: np.random.Generator) -> 
     return passed
 
 
+def _through_glass(
+    along: NDArray, across: NDArray, radius: float, rng: np.random.Generator
+) -> NDArray:
+    """The light that a glass tip lets through: streaks about its bore, less a dark meniscus."""
+    bore = radius * rng.uniform(0.6, 1.8)
+    streaks = np.interp(across, np.arange(-12, 13) * bore / 2, rng.random(25) ** 2)
+    if rng.random() < 0.5:  # lit walls leave the bore as dark and as large as a drop
+        streaks = np.where(np.abs(across) < bore, rng.uniform(0, 0.5) * streaks, 0.7 + streaks / 3)
+    glow = streaks * np.exp(-np.abs(across) / 4 / bore)
+    glow *= (along / bore + rng.uniform(1.5, 5)).clip(0, 1)
+    glow *= np.hypot(along + bore * rng.uniform(0.5, 3), across) > bore * rng.uniform(0, 1.2)
+    mottle = 1 + 0.25 * _clouds(along.shape[::-1], radius, rng)
+    return rng.uniform(0.2, 0.7) * glow * mottle.clip(0)
+
+
 def nozzle(along: NDArray, across: NDArray, radius: float, rng: np.random.Generator) -> NDArray:
     """The share of light that passes a plate, cone, needle or glass tip for drops of `radius`."""
-    size = along.shape[::-1]
-    half_width = radius * 20 ** rng.uniform(0, 1) + np.maximum(-along, 0) * rng.choice(
-        [0, 0, 0.4, 1]
-    )
+    flare = np.maximum(-along, 0) * rng.choice([0, 0, 0.4, 1])
+    half_width = radius * 20 ** rng.uniform(0, 1) + flare
     inside = np.minimum(-along, half_width - np.abs(across))
     body = (inside + 0.5).clip(0, 1).astype(np.float32)
     passed = np.full_like(body, rng.uniform(0.02, 0.2))
-    if rng.random() < 0.5:  # glass shows its bore, streaks of light and a meniscus
-        bore = radius * rng.uniform(0.6, 1.8)
-        streaks = np.interp(across, np.arange(-12, 13) * bore / 2, rng.random(25) ** 2)
-        glow = streaks * np.exp(-np.abs(across) / 4 / bore) * (along > -rng.uniform(1.5, 5) * bore)
-        glow *= np.hypot(along + bore * rng.uniform(0.5, 3), across) > bore * rng.uniform(0, 1.2)
-        passed += rng.uniform(0.2, 0.7) * glow * (1 + 0.25 * _clouds(size, radius, rng)).clip(0)
+    if rng.random() < 0.5:
+        passed += _through_glass(along, across, radius, rng)
     shade = cv2.GaussianBlur(body, (0, 0), rng.uniform(1, 6)) * rng.uniform(0, 0.7)
     return (1 - shade) * (1 - body) + passed * body
