@@ -12,7 +12,7 @@ from specks.simulation.crystals.shapes import JELLY, SHEET, Shape, grow
 
 SIDE = 640
 UM_PER_PX = 1.25
-_FINE = 4  # shapes are drawn this much finer than the pixels
+_FINE = 8  # shapes are drawn this much finer than the pixels
 _MOST_BOX_OVERLAP = 0.3
 
 

@@ -1,0 +1,54 @@
+"""The size of a particle, from its mask."""
+
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+_CORNERS = np.ones((2, 2), np.uint8)
+_SLENDER, _BENT_SOLIDITY = 5, 0.8
+
+
+class Size(NamedTuple):
+    length: float
+    width: float
+    area: float
+    angle: float  # of the long axis: degrees anticlockwise from the x axis as displayed, 0 to 180
+    is_curved: bool
+
+
+def corner_outline(mask: NDArray) -> NDArray:
+    """(n, 2) pixel corners around the mask's largest piece."""
+    corners = cv2.dilate(cv2.copyMakeBorder(mask, 0, 1, 0, 1, cv2.BORDER_CONSTANT), _CORNERS)
+    pieces = cv2.findContours(corners, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    return max(pieces, key=cv2.contourArea)[:, 0]
+
+
+def feret_diameters(hull: NDArray) -> tuple[float, float]:
+    """The largest and the smallest distance between parallel jaws around a convex polygon."""
+    points = hull[:, 0] + 1j * hull[:, 1]
+    chords = points[:, None] - points
+    sides = np.append(chords.diagonal(1), chords[-1, 0])
+    heights = (chords * np.conj(np.sign(sides))[:, None]).imag
+    return float(abs(chords).max()), float(abs(heights).max(1).min())
+
+
+def size_of(mask: NDArray, zoom: float = 1) -> Size:
+    """Feret diameters of a uint8 mask that has `zoom` pixels to the unit.
+
+    Jaws say nothing of a curved wire. It gets the length of its midline and its mean thickness:
+    the sides of the ribbon that has its area and its perimeter.
+    """
+    outline, moments = corner_outline(mask), cv2.moments(mask, True)
+    hull, area = cv2.convexHull(outline)[:, 0], moments["m00"]
+    length, width = feret_diameters(hull)
+    is_curved = False
+    if cv2.contourArea(outline) < _BENT_SOLIDITY * cv2.contourArea(hull):
+        quarter = cv2.arcLength(cv2.approxPolyDP(outline, max(1.2, 0.7 * zoom), True), True) / 4
+        midline = quarter + math.sqrt(max(quarter**2 - area, 0))
+        if is_curved := midline**2 > _SLENDER * area and width > 1.5 * area / midline:
+            length, width = midline, area / midline
+    angle = math.degrees(math.atan2(-2 * moments["mu11"], moments["mu20"] - moments["mu02"])) / 2
+    return Size(length / zoom, width / zoom, area / zoom**2, angle % 180, is_curved)

@@ -1,0 +1,134 @@
+"""The outline of the particle in a box: bright or dark, solid or hollow."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+Window = tuple[slice, slice]
+
+_WORKING_SIDE = 64  # small particles are enlarged towards this, to find edges between pixels
+_GOOD_FIT = 0.8
+_LOWER, _HIGHER = (0.75, 0.55, 0.38, 0.24), (1.15, 1.35, 1.6)  # levels, as shares of half height
+
+
+@dataclass(frozen=True, eq=False)
+class Particle:
+    mask: NDArray  # uint8, of `window` enlarged `zoom` times
+    reach: NDArray  # the mask with all that it runs into, in the box or beyond it
+    window: Window
+    zoom: float
+    fit: float  # the IoU of its bounds with the box
+
+    @property
+    def corner(self) -> NDArray:
+        return np.array([self.window[1].start, self.window[0].start])
+
+    def meets_border(self, frame_hw: tuple[int, ...]) -> bool:
+        x, y, width, height = (side / self.zoom for side in cv2.boundingRect(self.mask))
+        x, y = x + self.window[1].start, y + self.window[0].start
+        return min(x, y, frame_hw[1] - x - width, frame_hw[0] - y - height) < 0.5
+
+
+class _Piece(NamedTuple):
+    fit: float  # the IoU of its bounds with the box
+    gap: float  # from its bounds to the box's sides, on average; below 0 where it is larger
+    outline: NDArray | None
+
+
+def _piece(contrast: NDArray, level: float, box: list[int]) -> _Piece:
+    """The piece above `level` whose bounds agree best with the box."""
+    above = cv2.compare(contrast, level, cv2.CMP_GT)
+    best = _Piece(0, math.inf, None)
+    x1, y1, x2, y2 = box
+    for outline in cv2.findContours(above, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        x, y, width, height = cv2.boundingRect(outline)
+        shared = max(min(x + width, x2) - max(x, x1), 0) * max(min(y + height, y2) - max(y, y1), 0)
+        if (fit := shared / (width * height + (x2 - x1) * (y2 - y1) - shared)) > best.fit:
+            best = _Piece(fit, (x2 - x1 - width + y2 - y1 - height) / 4, outline)
+    return best
+
+
+def _quantile(values: NDArray, share: float) -> float:
+    rank = int(share * (values.size - 1))
+    return float(np.partition(values, rank, None)[rank])
+
+
+def _half_height(inner: NDArray) -> float:
+    """Halfway from the background to the particle's own level: where a blurred edge lies."""
+    body = inner[inner > inner.max() / 3]
+    return _quantile(body, 0.6) / 2 if body.size else math.inf
+
+
+def _corners_meet(piece: _Piece, box: list[int], zoom: int) -> bool:
+    """Blur rounds a tilted block's corners, so it falls short of a box that is right."""
+    sides = np.ptp(cv2.boxPoints(cv2.minAreaRect(piece.outline)), axis=0) + 1
+    return abs(box[2] - box[0] + box[3] - box[1] - sides.sum()) / 4 < 0.4 * zoom
+
+
+def _traced(contrast: NDArray, box: list[int], zoom: int) -> _Piece:
+    """The outline at half height, unless another level meets the box closely.
+
+    Where a soft edge ends is a convention, and the box carries that of whoever labelled the set.
+    A loose box meets no level, and so moves nothing.
+    """
+    level = _half_height(contrast[box[1] : box[3] : zoom, box[0] : box[2] : zoom])
+    best = half = _piece(contrast, level, box)
+    if half.fit > _GOOD_FIT and half.gap > 0 and _corners_meet(half, box, zoom):
+        return half
+    for share in _LOWER if half.gap > 0 else _HIGHER:
+        if best.fit > _GOOD_FIT and abs(best.gap) < 0.15 * zoom:
+            break
+        piece = _piece(contrast, share * level, box)
+        best = max(best, piece, key=lambda piece: piece.fit)
+        if piece.gap * half.gap <= 0:
+            break
+    is_loose = best.gap > zoom and best.gap > half.gap - 1.5 * zoom
+    return half if is_loose else best
+
+
+def _contrasts(crop: NDArray, box: list[int], zoom: int) -> Iterator[NDArray]:
+    """How the particle may stand out, the likeliest first: one way, the other, or both."""
+    ring = np.sort(np.concatenate([crop[0], crop[-1], crop[:, 0], crop[:, -1]]))
+    low, middle, high = ring[[len(ring) // 4, len(ring) // 2, len(ring) * 3 // 4]]
+    inner = crop[box[1] : box[3] : zoom, box[0] : box[2] : zoom] - middle
+    for is_bright in (True, False) if (inner * abs(inner)).sum() > 0 else (False, True):
+        # Neighbours cover part of the ring, and stand out the same way.
+        yield crop - low if is_bright else high - crop
+    yield abs(crop - middle)
+
+
+def particle_in(
+    grey: NDArray, xyxy: NDArray, flatten: Callable[[NDArray, Window], NDArray] | None = None
+) -> Particle | None:
+    """`grey` is float32. `flatten` takes a known background out of a window of it."""
+    x1, y1, x2, y2 = xyxy.tolist()
+    side = max(x2 - x1, y2 - y1)
+    margin = 4 + 0.08 * side
+    left, top = max(round(x1 - margin), 0), max(round(y1 - margin), 0)
+    window = slice(top, round(y2 + margin)), slice(left, round(x2 + margin))
+    crop = flatten(grey[window], window) if flatten else grey[window]
+    zoom = min(max(round(_WORKING_SIDE / max(side, 1)), 1), 4)
+    box = [max(round(v * zoom), 0) for v in (x1 - left, y1 - top, x2 - left, y2 - top)]
+    if min(box[2], zoom * crop.shape[1]) <= box[0] or min(box[3], zoom * len(crop)) <= box[1]:
+        return None
+    crop = cv2.GaussianBlur(crop, (0, 0), max(0.4, min(x2 - x1, y2 - y1) / 80))
+    crop = cv2.resize(crop, None, fx=zoom, fy=zoom)
+    best = _Piece(0, 0, None)
+    for contrast in _contrasts(crop, box, zoom):
+        if (piece := _traced(contrast, box, zoom)).fit > best.fit + 0.05:
+            best = piece
+        if best.fit > _GOOD_FIT:
+            break
+    if best.outline is None:
+        return None
+    reach = cv2.drawContours(np.zeros(crop.shape, np.uint8), [best.outline], 0, 1, cv2.FILLED)
+    slack = round((1 + 0.03 * side) * zoom)
+    near = tuple(slice(max(box[axis] - slack, 0), box[axis + 2] + slack) for axis in (1, 0))
+    mask = np.zeros_like(reach)
+    mask[near] = reach[near]
+    return Particle(mask, reach, window, zoom, best.fit) if mask.any() else None
