@@ -12,6 +12,7 @@ from specks.cli.console import (
     print_table,
     require_one_budget,
 )
+from specks.cli.detect import Scheduler
 from specks.cli.train import RecipeName
 from specks.progress import log
 
@@ -29,6 +30,7 @@ def compare(
         list[int] | None, typer.Option("--seed", min=0, metavar="N", help="Repeatable.")
     ] = None,
     device: TrainingDevice = "auto",
+    scheduler: Scheduler = None,
     json: Json = False,
 ) -> None:
     """Train and score several models alike, and tabulate them."""
@@ -41,9 +43,12 @@ def compare(
         read_study(study, data=data, recipe=recipe, minutes=minutes, epochs=epochs, seeds=seeds),
         out,
         device,
+        scheduler,
     )
     if json:
         print_json(table.summary())
     else:
         print_table(*table.as_text(table.main_figures))
     log.info("the report is %s", out / REPORT_FILE)
+    if table.failures:
+        raise typer.Exit(1)

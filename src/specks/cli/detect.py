@@ -1,5 +1,5 @@
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,19 +12,29 @@ from specks.progress import log
 Sources = Annotated[
     list[str], typer.Argument(help="Images, videos, folders, rtsp:// addresses or webcam:N.")
 ]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS", help="Work on this Dask cluster: its address, or its scheduler file."
+    ),
+]
+MinConfidence = Annotated[
+    float | None,
+    typer.Option(min=0, max=1, metavar="C", help="In place of the model's own thresholds."),
+]
 
 
 def detect(
     model: Model,
     sources: Sources,
     json: Json = False,
-    min_confidence: Annotated[
-        float | None,
-        typer.Option(min=0, max=1, metavar="C", help="In place of the model's own thresholds."),
-    ] = None,
+    min_confidence: MinConfidence = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="A new folder, for CSV, JSON Lines and drawn frames."),
+        typer.Option(
+            metavar="DIR",
+            help="For CSV, JSON Lines and drawn frames: a new folder, or one to resume.",
+        ),
     ] = None,
     labels: Annotated[
         Literal["yolo", "voc", "coco"] | None,
@@ -33,44 +43,37 @@ def detect(
     channel: Channel = None,
     bits: Bits = None,
     device: Device = "cpu",
+    scheduler: Scheduler = None,
 ) -> None:
     """Find objects in images, videos or a live stream."""
     if labels and not out:
         raise typer.BadParameter("--labels needs --out")
-    from specks.outputs.findings import FindingsFolder, frame_record
-    from specks.runtime.detector import Detector
-    from specks.sources.reader import is_video, read_frames
+    from specks.jobs.detection import Detection, detect_all
+    from specks.jobs.model import SharedModel
+    from specks.sources.reader import is_live, is_video
 
-    detector = Detector.load(model, device=device, shares_cores=True)
+    if scheduler is not None and any(map(is_live, sources)):
+        raise typer.BadParameter("--scheduler is for files; a live source is watched from here")
+    shared = SharedModel.of(model, device, None if scheduler is None else 1)
+    work = Detection(shared, min_confidence, bits, draws=bool(out and not labels))
     failures = dropped = 0
-
-    def failed(error: FileError) -> None:
-        nonlocal failures
-        failures += 1
-        log.error("%s", error)
-
-    with ExitStack() as stack:
-        folder = None
-        if out:
-            folder = FindingsFolder(out, sources, detector.class_names, labels)
-            stack.enter_context(closing(folder))
-        for frame in read_frames(*sources, channel=channel, on_error=failed, skip=out):
-            try:
-                found = detector(frame, min_confidence=min_confidence, bits=bits)
-            except FileError as error:
-                failed(error)
+    with closing(detect_all(work, sources, out, labels, channel, scheduler)) as lines:
+        for line in lines:
+            if isinstance(line, FileError):
+                failures += 1
+                log.error("%s", line)
                 continue
-            if frame.dropped and not dropped:
-                log.warning("%s is faster than the detector; frames are dropped", frame.source)
-            dropped = frame.dropped
+            source = line["source"]
+            if line["dropped"] and not dropped:
+                log.warning("%s is faster than the detector; frames are dropped", source)
+            dropped = line["dropped"]
             if json:
-                print_json(frame_record(frame, found))
+                print_json(line)
             else:
-                is_part = frame.index or frame.position or is_video(frame.source)
-                place = f"{frame.source} [{frame.index}]" if is_part else frame.source
-                counts = ", ".join(f"{n} {label}" for label, n in Counter(found.labels).items())
+                is_part = line["frame"] or line["position"] or is_video(source)
+                place = f"{source} [{line['frame']}]" if is_part else source
+                found = Counter(record["label"] for record in line["detections"])
+                counts = ", ".join(f"{n} {label}" for label, n in found.items())
                 print(printable(f"{place}: {counts or 'nothing'}"), flush=True)
-            if folder:
-                folder.add(frame, found)
     if failures:
         raise typer.Exit(1)

@@ -2,8 +2,13 @@
 
 import csv
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+
+from specks.errors import FileError
+
+PROBLEMS_FILE, PROBLEM_COLUMNS = "problems.csv", ("source", "problem")
 
 
 def _as_text(cell: object) -> object:
@@ -30,3 +35,19 @@ class Table:
 
     def close(self) -> None:
         self._file.close()
+
+
+@contextmanager
+def staged_table(path: Path, columns: Iterable[str]) -> Iterator[Table]:
+    """A table that takes its name only when it is complete."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with closing(Table(partial, columns)) as table:
+            yield table
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def problem_row(error: FileError) -> list[str]:
+    return [error.file, f"line {error.line}: {error.cause}" if error.line else error.cause]

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +25,14 @@ _MAIN = {
     "gflops": ("GFLOPs", ".2f"),
     "file_mb": ("File, MB", ".2f"),
     "latency_ms": ("Latency, ms", ".1f"),
+    "int8": ("Runs in INT8", ".0%"),  # a run stays in float where INT8 would cost accuracy
 }
 
 
 @dataclass(frozen=True)
 class Comparison:
     runs: dict[str, list[Figures]]  # of each model, one for each seed
+    failures: dict[str, str] = field(default_factory=dict)  # why each of these runs has no figures
     main_figures = tuple(_MAIN)
 
     @property
@@ -51,7 +53,7 @@ class Comparison:
             means, spreads = zip(*(self.mean_and_spread(name, k) for k in runs[0]), strict=True)
             mean, spread = (dict(zip(runs[0], part, strict=True)) for part in (means, spreads))
             models[name] = {"mean": mean, "spread": spread, "runs": runs}
-        return {"models": models}
+        return {"models": models, "failures": self.failures}
 
     def as_text(self, keys: Sequence[str]) -> tuple[list[str], list[list[str]]]:
         def cell(name: str, key: str) -> str:
@@ -59,7 +61,7 @@ class Comparison:
             style = _MAIN.get(key, ("", ".3f"))[1]
             if mean is None:
                 return "–"
-            varies = spread is not None and key not in ("parameters", "gflops", "file_mb")
+            varies = spread is not None and key not in ("parameters", "gflops", "file_mb", "int8")
             return f"{mean:{style}} ± {spread:{style}}" if varies else f"{mean:{style}}"
 
         heading = [_MAIN[key][0] if key in _MAIN else key.partition(":")[2] for key in keys]
@@ -115,5 +117,6 @@ def write_comparison(
         title=title,
         facts=facts,
         tables=tables,
+        failures=comparison.failures,
         plots=_plots(comparison),
     )

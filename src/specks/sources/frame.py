@@ -7,6 +7,11 @@ from pathlib import PurePath
 from numpy.typing import NDArray
 
 
+def file_stem(source: str) -> str:
+    """The source's name, fit to start a file name on any platform."""
+    return re.sub(r'[<>:"/\\|?*]', "-", PurePath(source).stem)
+
+
 @dataclass(frozen=True, eq=False)
 class Frame:
     pixels: NDArray  # H×W or H×W×3 (RGB), uint8 or uint16, as displayed
@@ -28,5 +33,4 @@ class Frame:
 
     @property
     def stem(self) -> str:
-        """The source's name, fit to start a file name on any platform."""
-        return re.sub(r'[<>:"/\\|?*]', "-", PurePath(self.source).stem)
+        return file_stem(self.source)

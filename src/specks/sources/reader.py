@@ -86,6 +86,13 @@ def is_single_image(path: StrPath) -> bool:
         return False
 
 
+def holds_one_frame(path: StrPath) -> bool:
+    """As far as its name says, or a TIFF's header: the file may still prove unreadable."""
+    if _kind(path) == "tiff" and not is_live(path):
+        return _reader(path).holds_one_frame(path)
+    return _kind(path) == "pictures" and not is_live(path)
+
+
 def read_image(path: StrPath) -> Frame:
     """The frame of a file that holds exactly one."""
     frames = list(islice(_reader(path).read(path), 2))
@@ -101,7 +108,8 @@ def read_preview(path: StrPath, min_side: int) -> NDArray:
     return read_image(path).pixels
 
 
-def _read_one(source: StrPath, channel: int | None) -> Iterator[Frame]:
+def read_source(source: StrPath, channel: int | None) -> Iterator[Frame]:
+    """The frames of one file, stream or camera, decoded as they are asked for."""
     if is_camera(source):
         yield from live.keep_up(camera_for(str(source), CameraSettings()).stream(), str(source))
     elif webcam := _WEBCAM.fullmatch(str(source)):
@@ -119,22 +127,33 @@ def _read_one(source: StrPath, channel: int | None) -> Iterator[Frame]:
             raise FileError(source, f"has no channel {channel}; channels count from 0")
 
 
-def _read_all(
-    sources: Iterable[StrPath], channel: int | None, skip: StrPath | None = None
-) -> Iterator[Frame | FileError]:
+def list_sources(
+    sources: Iterable[StrPath], skip: StrPath | None = None
+) -> Iterator[str | FileError]:
+    """The sources, with each folder's images and videos in its place, less those below `skip`."""
     skipped = skip and os.path.join(os.path.abspath(skip), "")
     for source in sources:
         try:
             if not os.path.isdir(source):
-                yield from _read_one(source, channel)
+                yield os.fspath(source)
             elif files := [
                 path
                 for path in walk(source)
                 if _kind(path) and not (skipped and os.path.abspath(path).startswith(skipped))
             ]:
-                yield from _read_all(files, channel)
+                yield from files
             else:
                 raise FileError(source, "holds no images or videos")
+        except FileError as error:
+            yield error
+
+
+def _read_all(
+    sources: Iterable[StrPath], channel: int | None, skip: StrPath | None = None
+) -> Iterator[Frame | FileError]:
+    for source in list_sources(sources, skip):
+        try:
+            yield from [source] if isinstance(source, FileError) else read_source(source, channel)
         except FileError as error:
             yield error
 

@@ -119,11 +119,21 @@ def _pictures(plane: NDArray, page: tifffile.TiffPage) -> list[NDArray]:
     return list(np.moveaxis(plane[..., :1] if has_alpha else plane, -1, 0))
 
 
+def _planes_in(file: tifffile.TiffFile) -> int:
+    return sum(math.prod(_stack_sizes(series).values()) for series in file.series)
+
+
+def holds_one_frame(path: StrPath) -> bool:
+    with _opened(path) as file:
+        page = file.series[0].keyframe
+        packs_channels = page.samplesperpixel > 1 and page.photometric != tifffile.PHOTOMETRIC.RGB
+        return _planes_in(file) == 1 and not packs_channels
+
+
 def size(path: StrPath) -> tuple[int, int]:
     """The displayed size of a file that holds one frame."""
     with _opened(path) as file:
-        count = sum(math.prod(_stack_sizes(series).values()) for series in file.series)
-        if count > 1:
+        if (count := _planes_in(file)) > 1:
             raise FileError(path, f"holds {count} frames; take single ones with `data frames`")
         page = file.series[0].keyframe
         return images.displayed_size(page.imagewidth, page.imagelength, _orientation(page))

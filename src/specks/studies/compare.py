@@ -3,26 +3,39 @@
 import hashlib
 import json
 import re
+from collections.abc import Iterator
+from contextlib import closing, nullcontext
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
+
+import onnx
+import torch
 
 from specks.datasets.dataset import Dataset, Sample
 from specks.datasets.load import load_dataset
 from specks.datasets.split import split_samples
+from specks.errors import SpecksError
 from specks.evaluation.evaluate import score_detector, score_results
 from specks.evaluation.scores import Evaluation
 from specks.files import require_empty
+from specks.jobs.cores import own_cores
+from specks.jobs.pool import Pool
 from specks.progress import log
 from specks.reports.comparison import Comparison, Figures, write_comparison
 from specks.runtime.detector import Detector
 from specks.sources.reader import read_image
 from specks.studies.cost import cost_of
 from specks.studies.study import Entry, Study
-from specks.training.request import labels_digest
+from specks.threads import usable_cores
+from specks.training.request import Request, labels_digest
 from specks.training.run import Run, train
 from specks.training.storage import load_model
 
 _SCORES = "precision", "recall", "f1", "map50", "map50_95"
+# Other settings name a run only when they are set, so a new one leaves old studies resumable.
+_ALWAYS_NAMED = "model", "options", "recipe", "recipe_options", "minutes", "epochs", "seed", "gamma"
 
 
 def _with_test_split(dataset: Dataset) -> tuple[Dataset, str]:
@@ -46,17 +59,52 @@ def _scores(evaluation: Evaluation) -> Figures:
     return figures
 
 
-def _trained(
-    study: Study, entry: Entry, seed: int, dataset: Dataset, out: Path, device: str
-) -> Run:
-    """The folder is named by all that decides the run, so a changed row never reuses an old one."""
+def _folder(study: Study, entry: Entry, seed: int, dataset: Dataset, out: Path) -> Path:
+    """Named by all that decides the run, so that a changed row never reuses an old one."""
     request = asdict(study.request(entry, seed))
+    request = {key: value for key, value in request.items() if value or key in _ALWAYS_NAMED}
     identity = json.dumps([request, labels_digest(dataset)], sort_keys=True, default=str)
     digest = hashlib.sha256(identity.encode()).hexdigest()[:10]
     words = "-".join(re.findall(r"[a-z0-9]+", entry.title.lower()))[:40]
-    folder = out / "runs" / f"{words or entry.model}-seed{seed}-{digest}"
-    log.info("%s, seed %d", entry.title, seed)
-    return train(dataset, folder, **request, resume=True, device=device)
+    return out / "runs" / f"{words or entry.model}-seed{seed}-{digest}"
+
+
+class _Training(NamedTuple):
+    title: str
+    request: Request
+    folder: Path
+
+
+def _train(dataset: Dataset, device: str, on_cluster: bool, job: _Training) -> Run | SpecksError:
+    # Another worker of this machine, or another study, may be offered the same cores.
+    with own_cores() if on_cluster or job.request.epochs is None else nullcontext():
+        if on_cluster:
+            torch.set_num_threads(usable_cores())  # Dask would leave it one
+        log.info("%s, seed %d", job.title, job.request.seed)
+        try:
+            return train(dataset, job.folder, **asdict(job.request), resume=True, device=device)
+        except SpecksError as error:
+            return error
+
+
+def _trained(
+    jobs: list[_Training], dataset: Dataset, device: str, scheduler: str | None
+) -> Iterator[tuple[_Training, Run | SpecksError]]:
+    """One at a time on each machine, since a budget in minutes must buy each the same."""
+    if scheduler is None:
+        pool = Pool()
+    else:
+        from specks.jobs.cluster import Machines
+
+        pool = Machines(scheduler)
+    with closing(pool):
+        task = partial(_train, dataset, device, scheduler is not None)
+        for job, (run,) in zip(jobs, pool.map(task, ([job] for job in jobs)), strict=True):
+            if isinstance(run, SpecksError):
+                log.error("%s, seed %d: %s", job.title, job.request.seed, run)
+            elif scheduler:
+                log.info("trained %s, seed %d", job.title, job.request.seed)
+            yield job, run
 
 
 def _measured(run: Run, dataset: Dataset, typical: Sample) -> Figures:
@@ -64,11 +112,18 @@ def _measured(run: Run, dataset: Dataset, typical: Sample) -> Figures:
     cost = cost_of(load_model(run), detector, run.model.stat().st_size, read_image(typical.image))
     latency = cost.preprocess_ms + cost.inference_ms + cost.postprocess_ms
     evaluation = score_detector(detector, dataset, "test")
-    return _scores(evaluation.unseen or evaluation) | asdict(cost) | {"latency_ms": latency}
+    is_int8 = any(node.op_type == "QuantizeLinear" for node in onnx.load(run.model).graph.node)
+    costs = asdict(cost) | {"latency_ms": latency, "int8": int(is_int8)}
+    return _scores(evaluation.unseen or evaluation) | costs
 
 
-def compare(study: Study, out: Path, device: str = "auto") -> Comparison:
-    """Train what is missing, then score and time everything, and write the table and report."""
+def compare(
+    study: Study, out: Path, device: str = "auto", scheduler: str | None = None
+) -> Comparison:
+    """Train what is missing, then score and time everything, and write the table and report.
+
+    A training that fails is listed, and stops no other.
+    """
     if not (out / "runs").is_dir():
         require_empty(out)
     assert study.data is not None
@@ -79,17 +134,28 @@ def compare(study: Study, out: Path, device: str = "auto") -> Comparison:
     }
     (out / "runs").mkdir(parents=True, exist_ok=True)
     # Seed by seed: a machine that slows down for a while then favours no model.
-    runs = [
-        (entry.title, _trained(study, entry, seed, dataset, out, device))
+    jobs = [
+        _Training(
+            entry.title,
+            study.request(entry, seed),
+            _folder(study, entry, seed, dataset, out.absolute()),
+        )
         for seed in study.seeds
         for entry in study.models
         if entry.model
     ]
+    runs = list(_trained(jobs, dataset, device, scheduler))
     test = sorted(dataset.split("test"), key=lambda sample: sample.width * sample.height)
     typical = test[len(test) // 2]
-    for title, run in runs:
-        log.info("scoring %s", run.path.name)
-        rows[title].append(_measured(run, dataset, typical))
+    failures = {}
+    for job, run in runs:
+        if isinstance(run, SpecksError):
+            failures[f"{job.title}, seed {job.request.seed}"] = str(run)
+        else:
+            log.info("scoring %s", run.path.name)
+            rows[job.title].append(_measured(run, dataset, typical))
+    if not any(rows.values()):
+        raise SpecksError("every training failed")
     budget = f"{study.epochs} epochs" if study.epochs else "the recipe's own"
     facts = {
         "Data": dataset.path,
@@ -101,6 +167,6 @@ def compare(study: Study, out: Path, device: str = "auto") -> Comparison:
     }
     if any(entry.results for entry in study.models):
         facts["Results files"] = "their thresholds were picked on the scored images"
-    comparison = Comparison(rows)
+    comparison = Comparison({title: runs for title, runs in rows.items() if runs}, failures)
     write_comparison(out, comparison, title=study.title, facts=facts)
     return comparison

@@ -18,6 +18,7 @@ class Entry(Record):
     options: dict[str, Any] = {}
     recipe: str | None = None
     recipe_options: dict[str, Any] = {}
+    int8: bool = False  # unlike `train`, so that all rows are in float unless one asks
     results: LocalPath | list[LocalPath] | None = None
 
     @model_validator(mode="after")
@@ -32,7 +33,7 @@ class Entry(Record):
 
     @property
     def title(self) -> str:
-        changes = (f"{key}={value}" for key, value in self.options.items())
+        changes = [f"{key}={value}" for key, value in self.options.items()] + ["int8"] * self.int8
         return self.name or " ".join([self.model or self.result_files[0].stem, *changes])
 
 
@@ -56,7 +57,8 @@ class Study(Record):
     def request(self, entry: Entry, seed: int) -> Request:
         shared = self.recipe_options if entry.recipe in (None, self.recipe) else {}
         recipe, changes = entry.recipe or self.recipe, shared | entry.recipe_options
-        return Request(entry.model, entry.options, recipe, changes, self.minutes, self.epochs, seed)
+        budget = self.minutes, self.epochs
+        return Request(entry.model, entry.options, recipe, changes, *budget, seed, int8=entry.int8)
 
 
 def read_study(

@@ -1,0 +1,94 @@
+"""The workers of a Dask cluster that the user has started."""
+
+import os
+import time
+import warnings
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Executor, Future
+from typing import Any, TypeVar
+
+from distributed import Client, KilledWorker
+
+from specks.errors import FileError, SpecksError, blamed_on
+from specks.jobs.pool import Pool
+from specks.progress import log
+
+R = TypeVar("R")
+
+_CONNECT_S = 15
+_RECOUNT_S = 2
+
+
+class Cluster(Pool):
+    """`scheduler` is an address, or the file that `dask scheduler --scheduler-file` wrote."""
+
+    batch = 4
+    _crashes = (KilledWorker,)
+
+    def __init__(self, scheduler: str) -> None:
+        self._name = f"the scheduler at {scheduler}"
+        if not scheduler.strip():  # Dask would start a cluster of its own
+            raise SpecksError("--scheduler is empty; expected an address such as tcp://node1:8786")
+        place = {"scheduler_file" if os.path.isfile(scheduler) else "address": scheduler}
+        with blamed_on(self._name, "cannot be reached", ValueError, KeyError):
+            self._client = Client(**place, timeout=_CONNECT_S, set_as_default=False)
+        self._counted, self._known = -float("inf"), dict[str, Any]()
+        super().__init__()
+        self._still_waiting()
+
+    def _start(self) -> Executor:
+        return self._client.get_executor(pure=False)
+
+    def _lost(self) -> FileError:
+        return FileError(self._name, "has gone; give the same command again to resume")
+
+    def _threads(self) -> dict[str, int]:
+        """By each worker's address. Workers come and go while a job runs."""
+        if time.monotonic() > self._counted + _RECOUNT_S:
+            if self._client.status != "running":
+                raise self._lost()
+            try:
+                self._known, self._counted = self._client.nthreads(), time.monotonic()
+            except OSError as error:
+                raise self._lost() from error
+        return self._known
+
+    def _ahead(self, done: int) -> int:
+        return 3 * max(sum(self._threads().values()), 1)
+
+    def _submit(self, task: Callable[[], R]) -> Future[R]:
+        if self._client.status != "running":
+            raise self._lost()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # a large frame of a video
+            return self._executor.submit(task)
+
+    def _result(self, future: Future[R]) -> R:
+        try:
+            return super()._result(future)
+        except CancelledError as error:
+            raise self._lost() from error
+
+    def _still_waiting(self) -> None:
+        if not self._threads():
+            log.info("%s has no workers; waiting for one", self._name)
+
+    def close(self) -> None:
+        self._client.close()
+
+
+class Machines(Cluster):
+    """A task at a time for each machine of the cluster, for work that takes all its cores."""
+
+    def _one_each(self) -> list[str]:
+        return list({worker.rpartition(":")[0]: worker for worker in self._threads()}.values())
+
+    def _ahead(self, done: int) -> int:
+        return max(len(self._one_each()), 1)
+
+    def _submit(self, task: Callable[[], R]) -> Future[R]:
+        places = {"workers": self._one_each() or None, "allow_other_workers": True}
+        self._executor = self._client.get_executor(
+            pure=False, **(places if places["workers"] else {})
+        )
+        return super()._submit(task)

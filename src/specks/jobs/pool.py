@@ -1,0 +1,148 @@
+"""Tasks on an executor, with their results in order and few of them under way."""
+
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent import futures
+from concurrent.futures import BrokenExecutor, Executor, Future
+from functools import partial
+from typing import Any, TypeVar
+
+from specks.errors import SpecksError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_PATIENCE_S = 10
+_MOST_PROCESSES = 60  # Windows allows no more
+
+
+class WorkerDied(SpecksError):
+    """Stands in for the result of an item that took its worker with it, also when run alone."""
+
+    def __init__(self) -> None:
+        super().__init__("the worker died on it, twice; is it short of memory?")
+
+
+class _Here(Executor):
+    def submit(self, function: Callable[..., R], /, *arguments: Any, **named: Any) -> Future[R]:
+        (future := Future[R]()).set_result(function(*arguments, **named))
+        return future
+
+
+def _each(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    return [function(item) for item in items]
+
+
+class Pool:
+    """Runs each task at once in the calling thread, where Ctrl-C reaches it."""
+
+    batch = 1  # small items in a task, so that sending them costs little beside the work
+    _crashes: tuple[type[Exception], ...] = (BrokenExecutor,)
+
+    def __init__(self, workers: int = 1) -> None:
+        self._workers = workers
+        self._executor = self._start()
+
+    def _start(self) -> Executor:
+        return _Here()
+
+    def _ahead(self, done: int) -> int:
+        """How many tasks to keep under way, after `done` have finished."""
+        return 2 * self._workers
+
+    def _submit(self, task: Callable[[], R]) -> Future[R]:
+        try:
+            return self._executor.submit(task)
+        except BrokenExecutor:
+            self._executor = self._start()
+            return self._executor.submit(task)
+
+    def _still_waiting(self) -> None:
+        pass
+
+    def _result(self, future: Future[R]) -> R:
+        while not (future.done() or futures.wait([future], _PATIENCE_S).done):
+            self._still_waiting()
+        return future.result()
+
+    def _alone(self, function: Callable[[T], R], item: T) -> R | WorkerDied:
+        try:
+            return self._result(self._submit(partial(function, item)))
+        except self._crashes:
+            return WorkerDied()
+
+    def map(
+        self, function: Callable[[T], R], batches: Iterable[Sequence[T]]
+    ) -> Iterator[Sequence[R | WorkerDied]]:
+        """The results of each batch. A worker that dies costs only the item that killed it."""
+        pending: deque[tuple[Sequence[T], Future[list[R]]]] = deque()
+        done = 0
+
+        def oldest() -> Sequence[R | WorkerDied]:
+            items, future = pending.popleft()
+            try:
+                return self._result(future)
+            except self._crashes:
+                futures.wait([other for _, other in pending])
+                return [self._alone(function, item) for item in items]
+
+        for items in batches:
+            submit = self._submit if items else _Here().submit
+            pending.append((items, submit(partial(_each, function, items))))
+            while pending and (pending[0][1].done() or len(pending) >= self._ahead(done)):
+                yield oldest()
+                done += 1
+        while pending:
+            yield oldest()
+
+    def close(self) -> None:
+        self._executor.shutdown(cancel_futures=True)
+
+
+class Threads(Pool):
+    """For work that lets go of the interpreter. It starts at once."""
+
+    def _start(self) -> Executor:
+        return futures.ThreadPoolExecutor(self._workers)
+
+    def _ahead(self, done: int) -> int:
+        return self._workers + 1 if done else 1  # the first result has the cores to itself
+
+
+def _begin_worker() -> None:
+    """One core each. Ctrl-C is the parent's business, and its death is the worker's end."""
+    from multiprocessing import parent_process
+
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", OPENCV_FOR_THREADS_NUM="1")
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def follow_parent() -> None:
+        if parent := parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=follow_parent, daemon=True).start()
+
+
+class Processes(Pool):
+    batch = 4
+
+    def _start(self) -> Executor:
+        from multiprocessing import get_context  # slow to import, and `detect` needs none
+
+        workers, spawn = min(self._workers, _MOST_PROCESSES), get_context("spawn")
+        return futures.ProcessPoolExecutor(workers, spawn, _begin_worker)
+
+    def _ahead(self, done: int) -> int:
+        return 3 * self._workers
+
+
+def cluster_or(local: Callable[[], Pool], scheduler: str | None) -> Pool:
+    if scheduler is None:
+        return local()
+    from specks.jobs.cluster import Cluster
+
+    return Cluster(scheduler)
