@@ -1,0 +1,93 @@
+"""From frames in order to table rows and tallies, with each droplet counted once."""
+
+import itertools
+import os
+import random
+from collections.abc import Iterable
+from functools import partial
+
+from specks.crystals.fields import Field
+from specks.crystals.layout import Layout, Setup
+from specks.crystals.planes import with_repeats
+from specks.crystals.tables import FrameTables
+from specks.crystals.tally import Tally
+from specks.crystals.tracking import Time, Track, View
+from specks.errors import FileError
+from specks.sources.reader import holds_one_frame, is_video
+
+_NOT_VIEW_AXES = set("TCZIQ")  # I and Q are the pages of a TIFF that does not say what they are
+
+
+def _is_recording(source: str) -> bool:
+    try:
+        return not holds_one_frame(source)
+    except FileError:  # a damaged TIFF among single images must not restart their clock
+        return False
+
+
+class Counting:
+    """Takes the files one after another, with those of one folder together."""
+
+    def __init__(self, layout: Layout, setup: Setup, tables: FrameTables) -> None:
+        self._layout, self._setup, self._tables = layout, setup, tables
+        chance = random.Random(0)
+        self.tallies = {condition: Tally(chance) for condition in layout.values}
+        self._numbers = itertools.count(1)
+        self._recording: object = None
+        self._views: dict[object, View] = {}
+        self._starts: dict[object, float] = {}
+        self._files = 0  # of this recording so far
+
+    def _droplet(self, condition: str | None, setup: Setup, track: Track) -> None:
+        self._tables.add_track(track, condition, setup.depth_um)
+        if condition is not None:
+            self.tallies[condition].add_droplet(track, setup.depth_um)
+
+    def _slurry(self, condition: str | None, field: Field) -> None:
+        if condition is not None:
+            self.tallies[condition].add_slurry(field)
+
+    def _time(self, field: Field, view: object, step: int, setup: Setup) -> Time:
+        if setup.interval_s:
+            return Time(step * setup.interval_s, "s")
+        if field.time_s is None:
+            return Time(step, "frames")
+        return Time(field.time_s - self._starts.setdefault(view, field.time_s), "s")
+
+    def add_file(self, source: str, records: Iterable[dict]) -> None:
+        """A file that could not be read has no records, but keeps its place in time."""
+        place = self._layout.places.get(source)
+        condition = place.condition if place else None
+        setup = self._setup.over(place.setup) if place else self._setup
+        # Given an interval, the single images of a folder are one recording.
+        joins = setup.interval_s and not _is_recording(source)
+        if (
+            recording := (os.path.dirname(source), condition) if joins else source
+        ) != self._recording:
+            self.close()
+            self._recording = recording
+        fields = (Field.of(source, record, setup.um_per_px) for record in records)
+        steps = itertools.count(self._files)
+        for field, is_repeat in with_repeats(fields, bool(setup.interval_s)):
+            time_s = field.time_s
+            if is_repeat:
+                numbers = {row: next(self._numbers) for row in field.droplets}
+            else:
+                key = tuple(at for axis, at in field.position.items() if axis not in _NOT_VIEW_AXES)
+                if key not in self._views:
+                    on_droplet = partial(self._droplet, condition, setup)
+                    on_slurry = partial(self._slurry, condition)
+                    self._views[key] = View(self._numbers, on_droplet, on_slurry)
+                time = self._time(field, key, field.position.get("T", next(steps)), setup)
+                is_timed = bool(setup.interval_s) or "T" in field.position or is_video(source)
+                numbers = self._views[key].see(field, time, is_timed)
+                time_s = round(time.value, 4) if time.unit == "s" else None
+                if condition is not None:
+                    self.tallies[condition].add_frame(field)
+            self._tables.add_field(field, condition, numbers, time_s, is_repeat)
+        self._files += 1
+
+    def close(self) -> None:
+        for view in self._views.values():
+            view.close()
+        self._views, self._starts, self._files = {}, {}, 0

@@ -1,0 +1,56 @@
+"""Which circles of a frame are droplets, and which droplet holds each crystal."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from specks import boxes
+from specks.crystals.fields import NO_DROPLET
+from specks.measurement.circles import bounding_boxes, find_circles, radial_profiles
+
+_SAME_THING_IOU = 0.55
+_RIM = np.linspace(0.75, 1, 6)  # in radii
+_LOOSE_PER_HELD = 4
+
+
+def _pairs(circles: NDArray, xyxy: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """Rows of the circles and of the boxes that meet, and their IoU."""
+    both = np.concatenate([bounding_boxes(circles), xyxy])
+    first, second, iou = boxes.overlapping_pairs(both, 1e-9)
+    mixed = (first < len(circles)) & (second >= len(circles))
+    return first[mixed], second[mixed] - len(circles), iou[mixed]
+
+
+def holders(circles: NDArray, xyxy: NDArray) -> NDArray:
+    """For each box, the circle that its centre lies deepest in."""
+    circle, box, _ = _pairs(circles, xyxy)
+    out = np.hypot(*(boxes.centres(xyxy[box]) - circles[circle, :2]).T) / circles[circle, 2]
+    order = np.flatnonzero(out <= 1)[out[out <= 1].argsort(kind="stable")]
+    held, deepest = np.unique(box[order], return_index=True)
+    found = np.full(len(xyxy), NO_DROPLET)
+    found[held] = circle[order[deepest]]
+    return found
+
+
+def _have_dark_rims(grey: NDArray, circles: NDArray) -> bool:
+    """In bright-field a droplet is a lens: its rim is darker than its middle and its outside."""
+    profiles = radial_profiles(grey, circles, np.r_[0.2, 0.4, _RIM, 1.2])
+    middle, rim, outside = profiles[:, :2].mean(1), profiles[:, 2:-1].min(1), profiles[:, -1]
+    return bool(np.mean((outside > rim) & (middle - rim > 0.3 * (outside - rim))) > 0.5)
+
+
+def find_droplets(grey: NDArray, xyxy: NDArray) -> NDArray:
+    """Rows of x, y and radius. `xyxy` are the crystals, which may be round themselves."""
+    circles = find_circles(grey)
+    if not (len(circles) and len(xyxy)):
+        return circles
+    circle, _, iou = _pairs(circles, xyxy)
+    is_crystal = np.isin(np.arange(len(circles)), circle[iou > _SAME_THING_IOU])
+    # Jelly can fill a droplet. That droplet has a rim, or others of its size beside it.
+    if is_crystal.any() and not _have_dark_rims(grey, circles[is_crystal]):
+        others = circles[~is_crystal, 2]
+        if len(others) < max(2, 0.2 * len(circles)):
+            return circles[:0]
+        circles = circles[~is_crystal | (circles[:, 2] > 0.75 * np.median(others))]
+    loose = int((holders(circles, xyxy) == NO_DROPLET).sum())
+    is_slurry = loose > _LOOSE_PER_HELD * (len(circles) + len(xyxy) - loose)  # with a few bubbles
+    return circles[:0] if is_slurry else circles

@@ -1,0 +1,143 @@
+"""Each condition's figures, from its tally."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from specks.crystals.kinetics import Rate, Watched, crystallised_share, nucleation_rate
+from specks.crystals.tally import EMPTY, Example, Tally
+from specks.datasets.conditions import Value
+from specks.evaluation.intervals import share_with_interval
+
+PERCENTILES = (10, 50, 90)
+_M3_PER_PL = 1e-15
+
+
+class Form(NamedTuple):
+    share: dict[str, Any]  # of the units that hold it, as `share_with_interval` gives it
+    examples: list[Example]
+    crystals: int
+    lengths: NDArray  # of those that have no flag
+    widths: NDArray
+    sized_examples: list[Example]
+
+    @property
+    def left_out(self) -> float | None:
+        return 1 - len(self.lengths) / self.crystals if self.crystals else None
+
+
+def percentiles(sizes: NDArray) -> list[float | None]:
+    """D10, D50 and D90, by number."""
+    return np.percentile(sizes, PERCENTILES).tolist() if len(sizes) else [None] * len(PERCENTILES)
+
+
+class Kinetics(NamedTuple):
+    unit: str  # of time
+    droplets: int
+    crystallised: int
+    curve: tuple[NDArray, NDArray]
+    end: float
+    per_droplet: Rate | None  # for one of the mean volume
+    volume_pl: float | None
+
+    @classmethod
+    def of(cls, unit: str, watched: Watched) -> Self:
+        mean = float(watched.volume.mean())  # NaN, unless every pixel size is known
+        relative = np.ones(len(watched.volume)) if np.isnan(mean) else watched.volume / mean
+        return cls(
+            unit,
+            len(relative),
+            int((~np.isnan(watched.induction)).sum()),
+            crystallised_share(watched),
+            float(np.fmax(watched.induction, watched.last_empty).max()),
+            nucleation_rate(watched._replace(volume=relative)),
+            None if np.isnan(mean) else mean,
+        )
+
+    @property
+    def median_induction(self) -> float | None:
+        times, shares = self.curve
+        return next(iter(times[shares >= 0.5 - 1e-9].tolist()), None)
+
+    @property
+    def per_m3_s(self) -> list[float | None]:
+        """J, and its interval."""
+        if not (self.per_droplet and self.volume_pl and self.unit == "s"):
+            return [None] * 3
+        return [rate and rate / (self.volume_pl * _M3_PER_PL) for rate in self.per_droplet[:3]]
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    name: str
+    values: dict[str, Value]
+    frames: int
+    unit: str  # what `n` counts: droplets or crystals
+    n: int
+    size_unit: str
+    forms: list[Form]
+    empty: Form
+    kinetics: Kinetics | None
+    notes: list[str]
+
+
+def _notes(tally: Tally) -> list[str]:
+    notes = []
+    if tally.frames_with_droplets and tally.frames_of_slurry:
+        left = min(tally.frames_with_droplets, tally.frames_of_slurry)
+        kind = "no droplets" if tally.counts_droplets else "droplets"
+        notes.append(f"frames that show {kind}, unlike most, and do not count: {left}")
+    if len({unit for unit, _ in tally.counts.sizes}) > 1:
+        notes.append("crystals in files with no pixel size are left out of its sizes")
+    if len(tally.histories) > 1:
+        notes.append("recordings with no times are left out of its nucleation rate")
+    if tally.early:
+        early = f"droplets with crystals from their first frame on: {tally.early}"
+        notes.append(f"{early}; they are left out of its nucleation rate")
+    return notes
+
+
+def outcome_of(name: str, values: dict[str, Value], tally: Tally, forms: int) -> Outcome:
+    counts = tally.counts
+    size_unit = "um" if any(unit == "um" for unit, _ in counts.sizes) else "px"
+
+    def form(number: int) -> Form:
+        holding, sizes = counts.holding[number], counts.sizes[size_unit, number]
+        return Form(
+            share_with_interval(holding.offered, counts.units),
+            holding.kept,
+            counts.crystals[number],
+            np.asarray(sizes.lengths),
+            np.asarray(sizes.widths),
+            sizes.examples.kept,
+        )
+
+    kinetics = None
+    if tally.histories and tally.counts_droplets:
+        unit = "s" if "s" in tally.histories else "frames"
+        kinetics = Kinetics.of(unit, Watched(*np.reshape(tally.histories[unit], (-1, 4)).T))
+    return Outcome(
+        name,
+        values,
+        tally.frames,
+        "droplets" if tally.counts_droplets else "crystals",
+        counts.units,
+        size_unit,
+        [form(number) for number in range(forms)],
+        form(EMPTY),
+        kinetics,
+        _notes(tally),
+    )
+
+
+def ranked(outcomes: Sequence[Outcome], form: int) -> list[Outcome]:
+    """By the low end of the interval, so that one droplet of one does not beat 90 of 100."""
+
+    def merit(outcome: Outcome) -> tuple[float, float]:
+        share = outcome.forms[form].share
+        return (share["interval"][0] if share["count"] else 0), share["share"]
+
+    return sorted((outcome for outcome in outcomes if outcome.n), key=merit, reverse=True)

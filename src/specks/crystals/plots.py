@@ -1,0 +1,144 @@
+"""The plots of a screen's report."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.patches import Patch
+from matplotlib.ticker import PercentFormatter
+
+from specks.crystals.layout import value_text
+from specks.crystals.outcomes import Outcome
+from specks.datasets.conditions import Value
+from specks.files import name_order
+from specks.reports.plots import line_plot, plot
+
+MOST_LINES, MOST_FORMS = 10, 12
+_MOST_LEVELS = 24  # of a variable that is shown as a grid
+
+
+def size_unit_text(unit: str) -> str:
+    return "µm" if unit == "um" else unit
+
+
+class _Axis:
+    """A variable's levels evenly spaced, or a scale if it has many."""
+
+    def __init__(self, values: Sequence[Value]) -> None:
+        levels = sorted(
+            set(values), key=lambda v: v if isinstance(v, float) else name_order(str(v))
+        )
+        self.is_grid = len(levels) <= _MOST_LEVELS or not isinstance(levels[0], float)
+        self.places = {v: i if self.is_grid else v for i, v in enumerate(levels)}
+
+    def label(self, axes: Axes, name: str) -> None:
+        if self.is_grid:
+            step = 1 + (len(self.places) - 1) // 12
+            labels = [value_text(value)[:12] for value in self.places][::step]
+            getattr(axes, f"set_{name}ticks")(range(0, len(self.places), step), labels)
+            axes.set(**{f"{name}lim": (-0.5, len(self.places) - 0.5)})
+
+
+def phase_diagrams(
+    outcomes: Sequence[Outcome], forms: Sequence[str], x: str, y: str | None
+) -> list[dict[str, str]]:
+    """The commonest form, then each form's share. Conditions that share a place are pooled."""
+    pooled = defaultdict[tuple[Value, Value], np.ndarray](lambda: np.zeros(len(forms) + 1))
+    for outcome in outcomes:
+        place = outcome.values[x], outcome.values[y] if y else ""
+        if outcome.n and None not in place:
+            pooled[place] += [*(form.share["count"] for form in outcome.forms), outcome.n]
+    if not pooled:
+        return []
+    across, up = (_Axis(values) for values in zip(*pooled, strict=True))
+    places = np.array([(across.places[a], up.places[b]) for a, b in pooled], float)
+    totals = np.array(list(pooled.values()))
+    shares = totals[:, :-1] / totals[:, -1:]
+
+    def diagram(
+        title: str, colours: Sequence[object], labels: Sequence[str], legend: dict[str, tuple]
+    ) -> dict[str, str]:
+        def paint(axes: Axes) -> None:
+            if across.is_grid and up.is_grid:
+                cells = np.zeros((len(up.places), len(across.places), 4))
+                cells[*places.astype(int).T[::-1]] = colours
+                axes.imshow(cells, origin="lower", aspect="auto", interpolation="none")
+                axes.grid(False)
+            else:
+                axes.scatter(*places.T, 40, colours, edgecolors="grey", linewidths=0.3)
+            across.label(axes, "x")
+            up.label(axes, "y")
+            if across.is_grid and up.is_grid and len(across.places) <= 12 and len(up.places) <= 12:
+                size = min(9, 66 / len(across.places))
+                for place, label in zip(places.tolist(), labels, strict=True):
+                    axes.text(*place, label, ha="center", va="center", size=size)
+            else:  # no room for words
+                patches = [Patch(color=colour) for colour in legend.values()]
+                axes.legend(patches, list(legend), loc="upper left", bbox_to_anchor=(1, 1))
+                axes.set_position((0.16, 0.14, 0.64, 0.76))
+
+        return plot(title, x, y or "", paint, left=0.2)
+
+    def tint(form: int, strength: float) -> tuple[float, ...]:
+        return (*(1 - 0.8 * strength * (1 - np.array(to_rgb(f"C{form}")))), 1)
+
+    commonest = [(int(row.argmax()), row.max()) for row in shares]
+    colours = [tint(form, share**0.5) for form, share in commonest]
+    names = [f"{forms[form][:10]}\n{share:.0%}" if share else "none" for form, share in commonest]
+    legend = {name: tint(form, 1) for form, name in enumerate(forms)}
+    return [diagram("The commonest form", colours, names, legend)] + [
+        diagram(
+            f"Share with {name}",
+            [tint(form, share) for share in shares[:, form]],
+            [f"{share:.0%}" for share in shares[:, form]],
+            {f"{share:.0%}": tint(form, share) for share in (0.1, 0.5, 1)},
+        )
+        for form, name in enumerate(forms[:MOST_FORMS])
+    ]
+
+
+def ranking_plot(best: Sequence[Outcome], form: int, name: str) -> dict[str, str]:
+    def paint(axes: Axes) -> None:
+        shares = [outcome.forms[form].share for outcome in best]
+        rows = range(len(best))
+        axes.hlines(rows, *np.array([share["interval"] for share in shares]).T, f"C{form}")
+        axes.plot([share["share"] for share in shares], rows, "o", color=f"C{form}")
+        axes.set_yticks(rows, [outcome.name[-24:] for outcome in best])
+        axes.set(xlim=(-0.02, 1.02), ylim=(len(best) - 0.5, -0.5))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+
+    return plot(f"Best for {name}", "share, with its 95% interval", "", paint, left=0.36)
+
+
+def length_plot(best: Sequence[Outcome], form: int, name: str) -> dict[str, str] | None:
+    sized = [outcome for outcome in best if len(outcome.forms[form].lengths)]
+    if not sized:
+        return None
+    unit, lines = sized[0].size_unit, {}
+    for outcome in [outcome for outcome in sized if outcome.size_unit == unit][:5]:
+        lengths = outcome.forms[form].lengths
+        steps = np.linspace(0, 100, 101)
+        lines[f"{outcome.name[-24:]} (n = {len(lengths)})"] = np.percentile(lengths, steps), steps
+    return line_plot(name, f"length, {size_unit_text(unit)}", "% of crystals below it", lines)
+
+
+def kinetics_plot(outcomes: Sequence[Outcome], unit: str) -> dict[str, str]:
+    timed = {o.name: o.kinetics for o in outcomes if o.kinetics and o.kinetics.unit == unit}
+
+    def paint(axes: Axes) -> None:
+        drawn = {}
+        for number, (name, kinetics) in enumerate(list(timed.items())[:MOST_LINES]):
+            times, shares = np.r_[0, kinetics.curve[0], kinetics.end], np.r_[0, kinetics.curve[1]]
+            colour, rate = f"C{number}", kinetics.per_droplet
+            drawn[name] = axes.step(times, np.r_[shares, shares[-1]], colour, where="post")[0]
+            if rate and rate.value and rate.growth_time is not None:
+                steps = np.linspace(rate.growth_time, kinetics.end, 60)
+                fitted = 1 - np.exp(-rate.value * (steps - rate.growth_time))
+                axes.plot(steps, fitted, "--", color=colour, linewidth=1)
+        axes.legend(list(drawn.values()), [name[-24:] for name in drawn])
+        axes.set_ylim(0, 1.02)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+    return plot("Droplets with crystals, and the fit (dashed)", f"time, {unit}", "", paint)

@@ -1,0 +1,105 @@
+"""A screen's report.html."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import Any
+
+from specks.crystals import plots
+from specks.crystals.layout import value_text
+from specks.crystals.outcomes import PERCENTILES, Form, Outcome, percentiles, ranked
+from specks.crystals.tally import Example
+from specks.errors import FileError
+from specks.reports.page import data_uri, write_page
+
+_MOST_SHOWN = 400  # conditions, and problems; the tables have all
+_CROPS_IN_A_PAGE, _CROPS_FOR_A_SHARE = 2400, 6
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the report should put first."""
+
+    form: int
+    x: str | None
+    y: str | None
+
+
+def _near_percentiles(form: Form) -> list[Example]:
+    lengths = [length for length in percentiles(form.lengths) if length is not None]
+    return [min(form.sized_examples, key=lambda e: abs(e.length - at)) for at in lengths]
+
+
+def _galleries(
+    shown: Sequence[Outcome], forms: Sequence[str], cut_out: Callable[[Iterable[Example]], dict]
+) -> list[list[dict[str, Any]]]:
+    """For each condition, a row of crops for each share that is above 0, and for its sizes."""
+    shares = sum(bool(form.examples) for o in shown for form in (*o.forms, o.empty))
+    room = _CROPS_IN_A_PAGE // max(shares, 1)
+    each, has_sizes = min(max(room - len(PERCENTILES), 1), _CROPS_FOR_A_SHARE), room > 3
+    picks = [
+        [
+            (name, form, form.examples[:each], _near_percentiles(form) if has_sizes else [])
+            for name, form in zip([*forms, "empty"], [*o.forms, o.empty], strict=True)
+        ]
+        for o in shown
+    ]
+    crops = cut_out(e for rows in picks for *_, held, sized in rows for e in held + sized)
+
+    def pictures(examples: list[Example]) -> list[dict[str, Any]]:
+        return [
+            {
+                "uri": data_uri(crops[id(e)], "image/jpeg"),
+                "file": f"{PurePath(e.source).name}, frame {e.frame}",
+                "length": e.length,
+            }
+            for e in examples
+            if id(e) in crops
+        ]
+
+    return [
+        [
+            {"name": name, "form": form, "held": pictures(held), "sized": pictures(sized)}
+            for name, form, held, sized in rows
+        ]
+        for rows in picks
+    ]
+
+
+def write_report(
+    path: Path,
+    outcomes: Sequence[Outcome],
+    forms: Sequence[str],
+    wishes: Wishes,
+    cut_out: Callable[[Iterable[Example]], dict[int, bytes]],
+    problems: Sequence[FileError],
+    facts: Mapping[str, object],
+) -> None:
+    rankings = [ranked(outcomes, form) for form in range(len(forms))]
+    ranking = rankings[wishes.form]
+    shown = [*ranking, *(outcome for outcome in outcomes if not outcome.n)][:_MOST_SHOWN]
+    plotted = list(enumerate(forms))[: plots.MOST_FORMS]
+    lengths = (plots.length_plot(rankings[form], form, name) for form, name in plotted)
+    time_units = sorted({outcome.kinetics.unit for outcome in shown if outcome.kinetics})
+    best = ranking[: plots.MOST_LINES]
+    write_page(
+        path,
+        "crystals.html",
+        title="Crystal screen",
+        facts=facts,
+        forms=forms,
+        wanted=wishes.form,
+        total=len(outcomes),
+        shown=shown,
+        winners=[ranking[0] if ranking else None for ranking in rankings],
+        ranking_plots=[plots.ranking_plot(best, wishes.form, forms[wishes.form])] if best else [],
+        diagrams=plots.phase_diagrams(outcomes, forms, wishes.x, wishes.y) if wishes.x else [],
+        length_plots=list(filter(None, lengths)),
+        kinetics_plots=[plots.kinetics_plot(shown, unit) for unit in time_units],
+        galleries=_galleries(shown, forms, cut_out),
+        problems=problems[:_MOST_SHOWN],
+        problem_count=len(problems),
+        percentiles=percentiles,
+        value_text=value_text,
+        unit_text=plots.size_unit_text,
+    )

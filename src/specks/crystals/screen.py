@@ -1,0 +1,175 @@
+"""A whole screen: files in, tables and a report out."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+
+from specks.crystals.counting import Counting
+from specks.crystals.gallery import cut_out
+from specks.crystals.inspection import Inspection
+from specks.crystals.layout import Layout, Setup, from_folders, from_table
+from specks.crystals.outcomes import Outcome, outcome_of
+from specks.crystals.report import Wishes, write_report
+from specks.crystals.tables import FrameTables, write_conditions
+from specks.datasets.conditions import find_heading
+from specks.errors import FileError, SpecksError
+from specks.jobs.frames import FrameJob, Step
+from specks.jobs.journal import Journal
+from specks.jobs.pool import Pool, Processes, cluster_or
+from specks.outputs.tables import PROBLEM_COLUMNS, PROBLEMS_FILE, problem_row, staged_table
+from specks.progress import log
+from specks.reports.page import REPORT_FILE
+from specks.sources.reader import is_live, list_sources
+from specks.threads import usable_cores
+
+_SMALL_JOB_BYTES = 2_000_000  # done before a process would have started
+_MOST_WARNED = 20
+_PROGRESS_S = 5
+
+
+@dataclass(frozen=True)
+class Screened:
+    forms: tuple[str, ...]
+    wanted: int
+    outcomes: list[Outcome]
+    failures: list[FileError]
+
+
+def _files(sources: Sequence[str], out: Path) -> tuple[list[str], list[FileError]]:
+    """Each file once, and those of a folder together."""
+    if any(map(is_live, sources)):
+        raise SpecksError("a screen reads files; record the live source first")
+    folders: dict[str, dict[str, str]] = {}
+    failures = []
+    for item in list_sources(sources, skip=out):
+        if isinstance(item, FileError):
+            failures.append(item)
+        elif not os.path.lexists(item):
+            failures.append(FileError(item, "no such file or folder"))
+        else:
+            folder, name = os.path.split(os.path.abspath(item))
+            folders.setdefault(folder, {}).setdefault(name, item)
+    if not folders:
+        raise failures[0]
+    return [file for files in folders.values() for file in files.values()], failures
+
+
+def _one_of(choices: Sequence[str], given: str, option: str) -> str:
+    if found := given if given in choices else find_heading(choices, given):
+        return found
+    raise SpecksError(f"{option} {given}: expected one of {', '.join(choices) or 'no variables'}")
+
+
+def _wishes(
+    layout: Layout, forms: Sequence[str], want: str | None, x: str | None, y: str | None
+) -> Wishes:
+    """Checked before any work. The diagram's default is the first two variables that vary."""
+    x, y = (name and _one_of(layout.variables, name, o) for name, o in ((x, "--x"), (y, "--y")))
+    levels = {v: {row[v] for row in layout.values.values()} - {None} for v in layout.variables}
+    varying = [name for name, own in levels.items() if len(own) > 1 and name not in (x, y)]
+    if len(varying) > 2:
+        varying.sort(key=lambda name: any(isinstance(level, str) for level in levels[name]))
+    spare = iter(varying)
+    x, y = x or next(spare, None), y or next(spare, None)
+    form = forms.index(_one_of(forms, want, "--want")) if want else 0
+    return Wishes(form, x or y, y if x else None)
+
+
+def _local_pool(files: Sequence[str]) -> Pool:
+    sizes = (os.lstat(file).st_size for file in files[:100])
+    is_small = len(files) < 20 and sum(sizes) < _SMALL_JOB_BYTES
+    return Pool() if is_small or usable_cores() == 1 else Processes(usable_cores())
+
+
+def _count(
+    steps: Iterable[Step | FileError], counting: Counting, files: int, failures: list[FileError]
+) -> None:
+    frames, said = 0, time.monotonic()
+
+    def records(own: Iterable[Step | FileError], number: int) -> Iterator[dict]:
+        nonlocal frames, said
+        for step in own:
+            if isinstance(step, FileError):
+                if not failures or str(failures[-1]) != str(step):  # as every frame of a video may
+                    log.error("%s", step)
+                    failures.append(step)
+            elif step.record:
+                frames += 1
+                yield step.record
+            if time.monotonic() > said + _PROGRESS_S:
+                log.info("screening: file %d of %d, %d frames done", number, files, frames)
+                said = time.monotonic()
+
+    by_file = groupby(steps, lambda s: s.file if isinstance(s, FileError) else s.source)
+    for number, (source, own) in enumerate(by_file, 1):
+        counting.add_file(source, records(own, number))
+    counting.close()
+
+
+def _warn(problems: Sequence[FileError]) -> None:
+    for problem in problems[:_MOST_WARNED]:
+        log.warning("%s", problem)
+    if len(problems) > _MOST_WARNED:
+        log.warning("and %d more, which %s lists", len(problems) - _MOST_WARNED, PROBLEMS_FILE)
+
+
+def screen(
+    work: Inspection,
+    sources: Sequence[str],
+    out: Path,
+    *,
+    conditions: Path | None = None,
+    setup: Setup = Setup(),  # noqa: B008 (immutable)
+    want: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    channel: int | None = None,
+    scheduler: str | None = None,
+) -> Screened:
+    """`out` is a new folder, or that of an earlier screen, whose frames are not done again."""
+    forms = work.model.detector.class_names
+    files, failures = _files(sources, out)
+    for failure in failures:
+        log.error("%s", failure)
+    layout = from_table(files, conditions) if conditions else from_folders(files, sources)
+    wishes = _wishes(layout, forms, want, x, y)
+    _warn(layout.mismatches)
+    settings = {
+        "command": "crystals screen",
+        "model": work.model.fingerprint,
+        "--min-confidence": work.min_confidence,
+        "--bits": work.bits,
+        "--channel": channel,
+        "--no-droplets": not work.seeks_droplets,
+    }
+    with (
+        closing(cluster_or(partial(_local_pool, files), scheduler)) as pool,
+        closing(Journal(out, settings)) as journal,
+    ):
+        with ExitStack() as stack:
+            counting = Counting(layout, setup, FrameTables(out, forms, stack))
+            _count(
+                FrameJob(work, pool, journal, channel).run(files), counting, len(files), failures
+            )
+        outcomes = [
+            outcome_of(name, values, counting.tallies[name], len(forms))
+            for name, values in layout.values.items()
+        ]
+        write_conditions(out / "conditions.csv", outcomes, forms)
+        problems = failures + layout.mismatches
+        with staged_table(out / PROBLEMS_FILE, PROBLEM_COLUMNS) as table:
+            table.add(map(problem_row, problems))
+        facts = {
+            "Model": f"{work.model.path} ({work.model.fingerprint})",
+            "Files": f"{len(files):,}, from {', '.join(sources[:5])}",
+            "Conditions": conditions or "from folder names",
+            "Pixel size": f"{setup.um_per_px:g} µm" if setup.um_per_px else "from table or files",
+        }
+        crops = partial(cut_out, pool, channel)
+        write_report(out / REPORT_FILE, outcomes, forms, wishes, crops, problems, facts)
+    return Screened(forms, wishes.form, outcomes, failures)

@@ -1,0 +1,119 @@
+"""What a condition has shown so far. It keeps a few numbers a crystal, and no frame."""
+
+import math
+import random
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from specks.crystals.fields import NO_DROPLET, Crystal, Field
+from specks.crystals.kinetics import droplet_volume
+from specks.crystals.tracking import Track
+
+EMPTY = -1  # in place of a form
+_KEPT_EXAMPLES = 24
+
+
+class Example(NamedTuple):
+    """Where to cut a picture from."""
+
+    source: str
+    frame: int
+    focus: list[float]
+    outlined: list[list[float]]
+    length: float = 0
+
+
+class Examples:
+    """A fair sample of all that it is offered."""
+
+    def __init__(self, chance: random.Random) -> None:
+        self.kept: list[Example] = []
+        self.offered, self._chance = 0, chance
+
+    def offer(self, example: Example) -> None:
+        self.offered += 1
+        place = self._chance.randrange(self.offered)
+        if len(self.kept) < _KEPT_EXAMPLES:
+            self.kept.insert(place, example)
+        elif place < _KEPT_EXAMPLES:
+            self.kept[place] = example
+
+
+class Sizes:
+    def __init__(self, chance: random.Random) -> None:
+        self.lengths, self.widths, self.examples = array("f"), array("f"), Examples(chance)
+
+
+class Counts:
+    """Of one kind of unit: droplets, or the crystals of a slurry."""
+
+    def __init__(self, chance: random.Random) -> None:
+        self.units = 0
+        self.crystals: Counter[int] = Counter()  # by form, flagged ones too
+        self.holding = defaultdict[int, Examples](lambda: Examples(chance))  # units, by form
+        self.sizes = defaultdict[tuple[str, int], Sizes](lambda: Sizes(chance))  # by unit and form
+
+    def add(self, where: Example, crystals: Sequence[Crystal], um_per_px: float | None) -> None:
+        self.units += 1
+        for form in sorted({crystal.form for crystal in crystals}) or [EMPTY]:
+            outlined = [crystal.xyxy for crystal in crystals if crystal.form == form]
+            self.holding[form].offer(where._replace(outlined=outlined))
+        for crystal in crystals:
+            self.crystals[crystal.form] += 1
+            if crystal.length and crystal.width and not crystal.flag:
+                sizes = self.sizes["um" if um_per_px else "px", crystal.form]
+                sizes.lengths.append(length := crystal.length * (um_per_px or 1))
+                sizes.widths.append(crystal.width * (um_per_px or 1))
+                box = crystal.xyxy
+                sizes.examples.offer(Example(where.source, where.frame, box, [box], length))
+
+
+def volume_pl(track: Track, depth_um: float | None) -> float | None:
+    if not (track.sighting and (scale := track.sighting.um_per_px)):
+        return None
+    return droplet_volume(track.sighting.circle[2] * scale, depth_um) / 1000
+
+
+class Tally:
+    def __init__(self, chance: random.Random) -> None:
+        self.frames = self.frames_with_droplets = self.frames_of_slurry = 0
+        self.in_droplets, self.in_slurry = Counts(chance), Counts(chance)
+        self.early = 0  # followed droplets that had crystals from the start
+        # By unit of time: `Watched`'s four numbers for each followed droplet, in picolitres.
+        self.histories = defaultdict[str, array](lambda: array("d"))
+
+    @property
+    def counts_droplets(self) -> bool:
+        return self.frames_with_droplets >= max(self.frames_of_slurry, 1)
+
+    @property
+    def counts(self) -> Counts:
+        return self.in_droplets if self.counts_droplets else self.in_slurry
+
+    def add_frame(self, field: Field) -> None:
+        self.frames += 1
+        if field.droplets:
+            self.frames_with_droplets += 1
+        elif any(crystal.droplet == NO_DROPLET for crystal in field.crystals):
+            self.frames_of_slurry += 1
+
+    def add_slurry(self, field: Field) -> None:
+        for crystal in field.crystals:
+            where = Example(field.source, field.frame, crystal.xyxy, [])
+            self.in_slurry.add(where, [crystal], field.um_per_px)
+
+    def add_droplet(self, track: Track, depth_um: float | None) -> None:
+        assert track.sighting
+        source, frame, um_per_px, (x, y, radius), crystals = track.sighting
+        focus = [x - radius / 2, y - radius / 2, x + radius / 2, y + radius / 2]
+        self.in_droplets.add(Example(source, frame, focus, []), crystals, um_per_px)
+        if track.frames < 2:
+            return
+        if track.last_empty is None:
+            self.early += 1
+        else:
+            induction = math.nan if track.induction is None else track.induction
+            volume = volume_pl(track, depth_um) or math.nan
+            self.histories[track.unit].extend([track.first, track.last_empty, induction, volume])

@@ -1,0 +1,130 @@
+"""Droplets followed through the frames of one view."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from specks.crystals.fields import Field, Sighting
+
+_MOST_MISSES = 5  # frames in a row
+
+
+class Time(NamedTuple):
+    value: float  # since the recording's start
+    unit: str  # "s", or "frames" where nothing gives the interval
+
+
+@dataclass(eq=False)
+class Track:
+    """A droplet's history. It is crystallised if crystals show in most frames from some frame on,
+    so that neither a speck of dust in one frame nor a missed crystal changes its induction time."""
+
+    number: int
+    circle: NDArray
+    misses: int = 0
+    frames: int = 0  # in which it was wholly in view
+    first: float = 0
+    last: float = 0
+    unit: str = ""
+    last_empty: float | None = None
+    induction: float | None = None
+    sighting: Sighting | None = None  # the latest that shows its state
+    _lead: int = 0  # of frames with crystals over empty ones, since `induction`
+
+    def see(self, sighting: Sighting, time: Time) -> None:
+        if not self.frames:
+            self.first = time.value
+        self.frames += 1
+        self.last, self.unit = time
+        if sighting.crystals and not self._lead:
+            self.induction = time.value
+        self._lead = max(self._lead + (1 if sighting.crystals else -1), 0)
+        if not self._lead:
+            self.last_empty, self.induction = time.value, None
+        if sighting.crystals or not self._lead:
+            self.sighting = sighting
+
+
+class View:
+    """Takes one view's frames in order, and hands on each droplet once, when it has left.
+
+    A frame with no droplets is handed on as a slurry, unless the next shows its crystals again.
+    """
+
+    def __init__(
+        self,
+        numbers: Iterator[int],
+        on_droplet: Callable[[Track], None],
+        on_slurry: Callable[[Field], None],
+    ) -> None:
+        self._numbers, self._on_droplet, self._on_slurry = numbers, on_droplet, on_slurry
+        self._tracks: list[Track] = []
+        self._shift = np.zeros(2)
+        self._previous: Field | None = None
+        self._slurry: Field | None = None
+        self._start = 0.0
+
+    def _known(self, field: Field, is_timed: bool) -> dict[int, Track]:
+        """The tracks that go on, by row of the field's circles. Those that do not are ended."""
+        if not (self._tracks and self._previous):
+            return {}
+        from specks.crystals.matching import crystals_stay, match  # SciPy is slow to import
+
+        before = np.array([track.circle for track in self._tracks])
+        matched = match(before, field.circles, self._shift, is_timed)
+        # Different fields of a chip's array of traps have their droplets in the same places.
+        if not matched or not (is_timed or crystals_stay(self._previous, field)):
+            self._end(self._tracks)
+            return {}
+        origins, self._shift = matched
+        known = {row: self._tracks[origin] for row, origin in origins.items()}
+        for track in self._tracks:
+            track.misses += 1
+            track.circle = track.circle + np.r_[self._shift, 0]
+        for track in known.values():
+            track.misses = 0
+        self._end([track for track in self._tracks if track.misses > _MOST_MISSES])
+        return known
+
+    def _end(self, tracks: list[Track]) -> None:
+        for track in tracks:
+            if track.frames:
+                self._on_droplet(track)
+        ended = set(tracks)
+        self._tracks = [track for track in self._tracks if track not in ended]
+
+    def _see_slurry(self, field: Field) -> None:
+        if self._slurry:
+            from specks.crystals.matching import crystals_stay
+
+            if not crystals_stay(self._slurry, field):
+                self._on_slurry(self._slurry)
+        self._slurry = field
+
+    def see(self, field: Field, time: Time, is_timed: bool) -> dict[int, int]:
+        """The number of each whole droplet, by its row. `is_timed`: known to be a time-lapse."""
+        if field.crystals and not field.droplets:
+            self._see_slurry(field)
+        if not len(field.circles):  # a dark or blurred frame loses no droplet
+            return {}
+        known = self._known(field, is_timed)
+        if not (known or is_timed):  # a plain stack has gone on to another view
+            self._start = time.value
+        numbers = {}
+        for row, circle in enumerate(field.circles):
+            if not (track := known.get(row)):
+                self._tracks.append(track := Track(0, circle))
+            track.circle = circle
+            if row in field.droplets:
+                numbers[row] = track.number = track.number or next(self._numbers)
+                track.see(Sighting.of(field, row), Time(time.value - self._start, time.unit))
+        self._previous = field
+        return numbers
+
+    def close(self) -> None:
+        self._end(self._tracks)
+        if self._slurry:
+            self._on_slurry(self._slurry)
