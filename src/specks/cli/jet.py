@@ -8,7 +8,7 @@ from specks.cli.console import Bits, Json, NewFolder, group, print_json, print_t
 from specks.progress import log
 
 if TYPE_CHECKING:
-    from specks.jet.settings import WatchSettings
+    from specks.jet.settings import StationSettings
 
 _PAGE_FPS = 25
 
@@ -36,19 +36,16 @@ Zone = Annotated[float | None, _option("N", "Spacings in which satellites may be
 app = group("The jet watcher, which tells whether an inkjet breaks up cleanly.")
 
 
-def _settings(given: dict[str, Any], file: Path | None = None) -> "WatchSettings":
+def _settings(given: dict[str, Any], file: Path | None = None) -> "StationSettings":
     """`given` is a command's arguments. Those that are settings override the file's."""
     from pydantic import ValidationError
 
-    from specks.jet.settings import WatchSettings
+    from specks.jet.settings import StationSettings
     from specks.settings import read_settings
 
-    kind = WatchSettings
-    if file or any(given.get(name) for name in ("page", "plc", "store")):
-        from specks.jet.station import StationSettings
-
-        kind = StationSettings
-    changes = {k: v for k, v in given.items() if k in kind.model_fields and v is not None}
+    changes = {
+        name: given[name] for name in StationSettings.model_fields if given.get(name) is not None
+    }
     for name, value in changes.items():
         if isinstance(value, Path):
             changes[name] = value.absolute()
@@ -57,12 +54,12 @@ def _settings(given: dict[str, Any], file: Path | None = None) -> "WatchSettings
         elif name in ("page", "plc"):
             changes[name] = {"listen": value}
     try:
-        settings = kind.model_validate(changes)
+        settings = StationSettings.model_validate(changes)
     except ValidationError as error:
         first = error.errors()[0]
         option = "".join(f"--{name}: ".replace("_", "-") for name in first["loc"][:1])
         raise typer.BadParameter(option + first["msg"].removeprefix("Value error, ")) from None
-    return read_settings(file, kind, **changes) if file else settings
+    return read_settings(file, StationSettings, **changes) if file else settings
 
 
 def _line(record: dict[str, Any]) -> str:
@@ -120,7 +117,7 @@ def watch(
         raise typer.BadParameter("--fps must be above 0")
     if save_good and not save_good.parent.is_dir():
         raise typer.BadParameter(f"--save-good: there is no folder {save_good.parent}")
-    if getattr(chosen, "page", None) and not is_live(source):
+    if chosen.page and not is_live(source):
         fps = fps or _PAGE_FPS
     record, has_dropped = None, False
     # Ctrl-C is how an endless watch is meant to end.
@@ -128,7 +125,7 @@ def watch(
     with closing(Run(source, chosen, Replay(fps, loop), save_good)) as run:
         with suppress(*endings):
             for record in run:
-                if record["dropped"] and not has_dropped:
+                if record["dropped"] and is_live(source) and not has_dropped:
                     has_dropped = True
                     log.warning(
                         "%s is faster than the watcher; frames are dropped", record["source"]

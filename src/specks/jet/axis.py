@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from specks.jet.reading import DIRECTIONS, Direction
-from specks.measurement.silhouettes import WET, Backlit, Silhouettes, sampled
+from specks.measurement.silhouettes import WET, Backlit, Silhouettes, as_places, sampled
 
 # Across the jet, in drop diameters. The outer two pass by the jet and its beads, not by a nozzle.
 _LANES = np.array([-0.56, *np.linspace(-0.3, 0.3, 11), 0.56])
@@ -69,22 +69,21 @@ class Axis:
         limits = (np.array([(0, 0), self.scene.picture.shape[::-1]]) - self.anchor) / steps
         self.entry, self.exit = float(limits.min(0).max()), float(limits.max(0).min())
 
-    def place(self, points: NDArray) -> NDArray:
-        return self.axes @ (points - self.anchor).T
+    def place(self, points: NDArray) -> tuple[NDArray, NDArray]:
+        """How far along and across it they lie."""
+        turned = (as_places(points) - complex(*self.anchor)) * complex(*self.axes[:, 0])
+        return turned.real.astype(float), turned.imag.astype(float)
 
-    def _light(self, along: NDArray, across: NDArray) -> NDArray:
-        x, y = (
-            self.anchor[i] + along[:, None] * self.axes[0, i] + across * self.axes[1, i]
-            for i in range(2)
-        )
-        return sampled(self.scene.picture, x, y)
+    def _light(self, along: NDArray | float, across: NDArray) -> NDArray:
+        places = (along + 1j * across) * complex(*self.axes[0]) + complex(*self.anchor)
+        return sampled(self.scene.picture, places)
 
     @cached_property
     def _upstream(self) -> tuple[NDArray, NDArray]:
         """For each pixel from the entry to the first drop: the light beside and on the axis."""
         along = self.entry + 0.5 + np.arange(max(-self.entry, 1))
-        light = self._light(along, _LANES * self.scene.size)
-        return np.maximum(light[:, 0], light[:, -1]), light[:, 1:-1]
+        light = self._light(along, _LANES[:, None] * self.scene.size)
+        return np.maximum(light[0], light[-1]), light[1:-1].T
 
     @cached_property
     def nozzle(self) -> float | None:
@@ -146,10 +145,9 @@ class Axis:
             return None
         reach, depth = max(self.scene.picture.shape), min(3, self.nozzle - self.entry - 0.5)
         across = np.arange(-reach, reach + 1)[:, None]
-        points = self.anchor + (self.nozzle - depth) * self.axes[0] + across * self.axes[1]
         behind, ahead = (
-            cv2.blur(sampled(self.scene.picture, *(points + shift).T[:, :, None]), (1, 3))[:, 0]
-            for shift in (0, (depth + self.scene.size) * self.axes[0])
+            cv2.blur(self._light(self.nozzle + shift, across), (1, 3))[:, 0]
+            for shift in (-depth, self.scene.size)
         )
         # Lit by the brighter of the two sides, since the jet darkens the middle.
         ahead = cv2.dilate(ahead[:, None], np.ones((2 * round(self.scene.size) + 1, 1)))[:, 0]

@@ -39,9 +39,9 @@ def usual_size(found: Detections) -> float:
 
 def _owners(found: Detections, bodies: Silhouettes) -> NDArray:
     centres = boxes.centres(found.xyxy).astype(np.float32)
-    distance, nearest = cv2.batchDistance(centres, bodies.points, cv2.CV_32F, K=1)
+    distance, nearest = cv2.batchDistance(centres, bodies.points[::3].copy(), cv2.CV_32F, K=1)
     reach = 0.6 * boxes.sides(found.xyxy).max(1) + 1
-    owners = np.where(distance[:, 0] < reach, bodies.owner[nearest[:, 0]], NO_BODY)
+    owners = np.where(distance[:, 0] < reach, bodies.owner[3 * nearest[:, 0]], NO_BODY)
     for row, label in enumerate(found.labels):
         if label == TRAILING_TAIL:  # a faint tail falls into pieces, and the head is the largest
             shared = boxes.intersection(found.xyxy[row], bodies.xyxy)
@@ -65,12 +65,17 @@ class Matched:
         for finding, body in enumerate(self.owners.tolist()):
             self.findings[body].append(finding)
 
+    def is_in_the_light(self, body: int) -> bool:
+        return bool(self.scene.is_in_the_light(self.bodies.xyxy[body, None])[0])
+
     def jet(self, axis: Axis) -> int | None:
         """The body that is the jet. A drop that the frame's edge cuts is not."""
         if (body := axis.root) is None or self.bodies.darkness[body] < 0.5 * self.ink:
             return None
         length = (axis.last[body] - axis.origin) / self.size
         labels = {self.labels[finding] for finding in self.findings.get(body, ())}
+        if not labels and length < 2.5 and not self.is_in_the_light(body):
+            return None  # the bore of a glass nozzle
         if axis.nozzle is not None or length > 2.5 or (STICK_TOGETHER in labels and length > 1.3):
             return body
         width = np.ptp(axis.across[self.bodies.owner == body]) / self.size
@@ -80,7 +85,8 @@ class Matched:
 def match(picture: NDArray, found: Detections) -> Matched | None:
     """None unless a finding is a main drop: in the light, and as dark as ink."""
     scene = Backlit(picture, max(usual_size(found), 4))
-    found = found[scene.is_in_the_light(found.xyxy)]
+    if not (is_lit := scene.is_in_the_light(found.xyxy)).all():
+        found = found[is_lit]
     is_main = boxes.sides(found.xyxy).min(1) >= 0.9 * SATELLITE_SHARE * scene.size
     darkness = scene.darkest_in(found.xyxy[is_main])
     if darkness.max(initial=0) < LEAST_INK:

@@ -10,7 +10,7 @@ from specks import images
 from specks.errors import SpecksError, extras_explained
 from specks.jet.report import write_map
 from specks.jet.run import Replay, Run
-from specks.jet.settings import WatchSettings
+from specks.jet.settings import StationSettings, WatchSettings
 from specks.jet.survey import survey
 from specks.progress import log
 from specks.settings import read_settings
@@ -47,8 +47,6 @@ def _write_recordings(out: Path) -> Rig:
 
 
 def _show_live(out: Path, seconds: float) -> None:
-    from specks.jet.station import StationSettings
-
     settings = read_settings(out / "jet.toml", StationSettings)
     with (
         suppress(KeyboardInterrupt),
@@ -57,7 +55,8 @@ def _show_live(out: Path, seconds: float) -> None:
         print(f"Open {run.page} in the next {seconds:g} s. Ctrl-C ends the demo.", flush=True)
         ends, status = time.monotonic() + seconds, None
         for record in run:
-            if status != (status := record["status"]):
+            if status != record["status"]:
+                status = record["status"]
                 print(f"frame {record['frame']}: {status}", flush=True)
             if time.monotonic() > ends:
                 break
@@ -74,8 +73,6 @@ def show(out: Path, seconds: float) -> None:
     print(f"{result.advice}. The map is {write_map(out / 'map', result, 'the starter model')}")
     try:
         with extras_explained():
-            from specks.jet import station  # noqa: F401
+            _show_live(out, seconds)
     except SpecksError as error:  # the first demo must work with no more than training needs
         log.warning("no live page: %s", error)
-    else:
-        _show_live(out, seconds)

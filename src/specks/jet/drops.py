@@ -145,7 +145,7 @@ class Drops:
         """A satellite that is too pale to have an outline."""
         found, origin = self._matched.found, self._axis.origin
         xyxy, confidence = found.xyxy[finding], float(found.confidence[finding])
-        along, across = self._axis.place(centre := boxes.centres(xyxy)).tolist()
+        along, across = map(float, self._axis.place(centre := boxes.centres(xyxy)))
         if self._matched.labels[finding] != SATELLITE or along <= origin:
             return None
         if (volume := self._pale_volume(xyxy, across)) is None:

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from specks import images
+from specks import boxes, images
 from specks.detections import Detections
 from specks.errors import FileError
 from specks.jet import lighting, starter
@@ -54,8 +54,20 @@ def _in_our_words(names: tuple[str, ...], model: Path) -> tuple[str, ...]:
     return tuple(words[match[0]] for match in matches if match)
 
 
+def _strip(found: Detections, size: float, frame_wh: tuple[int, int]) -> tuple[slice, slice]:
+    """The rows and columns about a train of drops, from one side of the frame to the other."""
+    spans, centres = [slice(0, side) for side in frame_wh], boxes.centres(found.xyxy)
+    reach = centres.max(0) - centres.min(0)
+    along, across = int(reach.argmax()), int(reach.argmin())
+    if len(found) > 2 and reach[along] > max(4 * size, 4 * reach[across]):
+        margin = 1.6 * size + reach[across] * (frame_wh[along] / reach[along] - 1)
+        low, high = centres[:, across].min() - margin, centres[:, across].max() + margin
+        spans[across] = slice(max(int(low), 0), int(high) + 1)
+    return spans[1], spans[0]
+
+
 class Finder:
-    """It keeps nothing between frames, so several threads may use it."""
+    """It keeps nothing between frames, so that they can be read in several places."""
 
     def __init__(self, settings: WatchSettings, threads: int | None = None) -> None:
         self.settings, self.model = settings, model_file(settings.model or starter.STARTER)
@@ -66,20 +78,26 @@ class Finder:
     def _measure(self, grey: NDArray, found: Detections, view: View, least_main: float) -> Reading:
         if not len(found):
             return Reading()
-        step = 2 ** max(math.ceil(math.log2(usual_size(found) / _MOST_MEASURED_PX)), 0)
+        size, wants_nozzle = usual_size(found), self.settings.nozzle_width_um is not None
+        step = 2 ** max(math.ceil(math.log2(size / _MOST_MEASURED_PX)), 0)
+        left, top = 0, 0
+        if not wants_nozzle:
+            rows, columns = _strip(found, size, view.size)
+            grey, left, top = grey[rows, columns], columns.start, rows.start
         if self.settings.gamma != 1:
             grey = cv2.pow(grey.astype(np.float32), 1 / self.settings.gamma)
         if step > 1:
             grey = images.rescaled(grey.astype(np.float32), 1 / step)
         reading = measure(
             lighting.with_dark_liquid(grey, view.is_inverted),
-            replace(found, xyxy=found.xyxy / step),
+            replace(found, xyxy=(found.xyxy - (left, top) * 2) / step),
             usual=view.direction,
             known=self.settings.direction,
             least_main=least_main / step,
-            wants_nozzle=self.settings.nozzle_width_um is not None,
+            wants_nozzle=wants_nozzle,
         )
-        return reading.moved(step, *(self.settings.region or (0, 0))[:2])
+        x, y, *_ = self.settings.region or (0, 0)
+        return reading.moved(step, x + left, y + top)
 
     def _at_scale(self, grey: NDArray, view: View) -> Reading:
         found = starter.detect(self._detector, grey, view.is_inverted, view.scale)

@@ -1,7 +1,8 @@
 """From a frame and a detector's boxes to a reading of the jet."""
 
 import math
-from statistics import median
+from itertools import accumulate, pairwise
+from statistics import median, median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -30,12 +31,12 @@ class _Column(NamedTuple):
 
 def _spacing(along: NDArray) -> float:
     """A missing drop leaves a gap of two, and a stray one has a short gap on both sides."""
-    gaps = np.diff(along)
-    usual = max(float(np.sort(gaps)[(len(gaps) - 1) // 2]), 1e-6)
-    is_short = gaps < 0.8 * usual
-    along = np.delete(along, 1 + np.flatnonzero(is_short[:-1] & is_short[1:]))
-    steps = np.maximum(np.rint(np.diff(along) / usual), 1)
-    return slope_of(np.append(0, steps.cumsum()), along)
+    gaps = (along[1:] - along[:-1]).tolist()
+    usual = max(median_low(gaps), 1e-6)
+    is_stray = [False, *(max(pair) < 0.8 * usual for pair in pairwise(gaps)), False]
+    along = along[np.logical_not(is_stray)]
+    steps = (max(round((b - a) / usual), 1) for a, b in pairwise(along.tolist()))
+    return slope_of(np.array(list(accumulate(steps, initial=0))), along)
 
 
 def _train(drops: list[Drop], axis: Axis) -> _Train:

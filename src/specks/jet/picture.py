@@ -16,12 +16,12 @@ COLOURS = {label: class_colour(index) for index, label in enumerate(LABELS)} | {
     "break-off": (255, 255, 255),
     "end of the break-off zone": (255, 140, 0),
 }
-_LONGEST_PX = 1200
+LONGEST_PX = 1200
 
 
-def drawn(sight: Sight) -> NDArray:
+def drawn(sight: Sight, longest: float = LONGEST_PX) -> NDArray:
     frame, reading, record = sight
-    scale = min(_LONGEST_PX / max(frame.width, frame.height), 1)
+    scale = min(longest / max(frame.width, frame.height), 1)
     scale = max(scale, min(2 / min(frame.width, frame.height), 1))
     canvas = images.viewable(images.rescaled(frame.pixels, scale)).copy()
     for drop in reading.drops:

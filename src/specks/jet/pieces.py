@@ -57,7 +57,7 @@ def _split(
 
 def _unfound(matched: Matched, axis: Axis, jet: int | None) -> list[int]:
     """What is as dark as ink and lies in a train of drops is liquid, whatever its shape."""
-    bodies = matched.bodies
+    bodies, xyxy = matched.bodies, matched.bodies.xyxy
     if matched.is_main.sum() + (jet is not None) < 2:
         return []
     is_liquid = axis.is_on_line & (bodies.darkness > SHARP * matched.ink) & ~bodies.is_cut
@@ -67,8 +67,8 @@ def _unfound(matched: Matched, axis: Axis, jet: int | None) -> list[int]:
         for body in np.flatnonzero(is_liquid).tolist()
         if body != jet
         and body not in matched.findings
-        and matched.scene.is_in_the_light((box := bodies.xyxy[body])[None])[0]
-        and boxes.intersection(box, matched.found.xyxy).max() < 0.5 * boxes.area(box)
+        and matched.is_in_the_light(body)
+        and boxes.intersection(xyxy[body], matched.found.xyxy).max() < 0.5 * boxes.area(xyxy[body])
     ]
 
 

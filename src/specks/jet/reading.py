@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 from specks.measurement.revolution import sphere_diameter
@@ -56,7 +57,7 @@ class Reading:
     def diameter(self) -> float | None:
         return self.volume and sphere_diameter(self.volume)
 
-    @property
+    @cached_property
     def mains(self) -> list[Drop]:
         return [drop for drop in self.drops if drop.is_main]
 
@@ -85,19 +86,16 @@ class Reading:
         if (zoom, left, top) == (1, 0, 0):
             return self
 
-        def placed(points: Sequence[float]) -> list[float]:
-            return [zoom * value + (left, top)[i % 2] for i, value in enumerate(points)]
+        def placed(x: float, y: float) -> list[float]:
+            return [zoom * x + left, zoom * y + top]
 
-        drops = tuple(
-            drop._replace(
-                xyxy=placed(drop.xyxy),
-                centre=placed(drop.centre),
-                volume=drop.volume and drop.volume * zoom**3,
-                along=drop.along * zoom,
-            )
-            for drop in self.drops
-        )
+        def moved(drop: Drop) -> Drop:
+            label, confidence, (x1, y1, x2, y2), centre, volume, along, is_in_line = drop
+            xyxy, volume = placed(x1, y1) + placed(x2, y2), volume and volume * zoom**3
+            return Drop(label, confidence, xyxy, placed(*centre), volume, along * zoom, is_in_line)
+
+        drops = tuple(map(moved, self.drops))
         names = "spacing", "breakoff", "jet_width", "nozzle_width", "length"
         lengths = {name: (value := getattr(self, name)) and value * zoom for name in names}
         volume = self.volume and self.volume * zoom**3
-        return replace(self, drops=drops, volume=volume, origin=placed(self.origin), **lengths)
+        return replace(self, drops=drops, volume=volume, origin=placed(*self.origin), **lengths)

@@ -5,22 +5,22 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from specks.addresses import Address, is_loopback
 from specks.errors import FileError, SpecksError
 from specks.jet.good import GoodState
-from specks.jet.settings import WatchSettings
+from specks.jet.readers import Readers
+from specks.jet.settings import StationSettings
+from specks.jet.station import Station
 from specks.jet.watcher import Sight, Watcher
+from specks.plc.link import open_link
 from specks.progress import log
 from specks.sources.frame import Frame
 from specks.sources.live import keep_up
 from specks.sources.reader import camera_for, is_camera, is_live, read_frames
-
-if TYPE_CHECKING:
-    from specks.jet.station import Station
 
 _RETRY_S = 1.0
 _GOOD_FRAMES = 1000
@@ -48,8 +48,8 @@ class Run:
     def __init__(
         self,
         source: str,
-        settings: WatchSettings,
-        replay: Replay = Replay(),  # noqa: B008
+        settings: StationSettings,
+        replay: Replay = Replay(),
         save_good: Path | None = None,
     ) -> None:
         self._source, self._replay, self._save_good = source, replay, save_good
@@ -60,24 +60,20 @@ class Run:
         self.failures = 0
         self._last: deque[dict[str, Any]] = deque(maxlen=_GOOD_FRAMES if save_good else 0)
         with ExitStack() as stack:
-            if type(settings) is not WatchSettings:
+            self._readers = stack.enter_context(closing(Readers()))
+            if settings.page or settings.plc or settings.store:
                 self._serve(settings, stack)
             self.close: Callable[[], None] = stack.pop_all().close
 
-    def _serve(self, settings: WatchSettings, stack: ExitStack) -> None:
-        from specks.jet import page
-        from specks.jet.station import Station, StationSettings
-        from specks.plc.link import open_link
-        from specks.web.server import serving
-
-        assert isinstance(settings, StationSettings)
+    def _serve(self, settings: StationSettings, stack: ExitStack) -> None:
         if settings.plc and not (is_live(self._source) or is_loopback(settings.plc.address.host)):
             raise SpecksError(f"the recording {self._source} may answer a PLC only on loopback")
-        if not (settings.page or settings.plc or settings.store):
-            return
         station = Station(settings, self.watcher, self._save_good)
         self.station = stack.enter_context(closing(station))
         if settings.page:
+            from specks.jet import page  # these need the station extra
+            from specks.web.server import serving
+
             routes = page.routes(station)
             self.page = stack.enter_context(serving(routes, page.STATIC, settings.page))
             log.info("the page is %s", self.page)
@@ -90,9 +86,11 @@ class Run:
         log.error("%s", error)
 
     def _recorded(self) -> Iterator[Frame]:
+        """An unreadable file counts as a dropped frame, so that later ones keep their delays."""
         store = self.station and self.station.settings.store
         for _ in itertools.count() if self._replay.loop else range(1):
-            yield from read_frames(self._source, on_error=self._failed, skip=store)
+            for frame in read_frames(self._source, on_error=self._failed, skip=store):
+                yield replace(frame, dropped=self.failures)
             if self.failures:
                 return
 
@@ -114,16 +112,22 @@ class Run:
                     yield self.watcher.without_picture(error.file)
                     if self.station is None:
                         raise
-                    if said != (said := str(error)):
-                        log.warning("%s; trying again", error)
+                    if said != str(error):
+                        log.warning("%s; trying again", said := str(error))
                     time.sleep(_RETRY_S)
                     break
                 said = None
                 yield self.watcher(frame)
 
+    def _sights(self) -> Iterator[Sight]:
+        if is_live(self._source):
+            return self._live()
+        if self._replay.fps:
+            return _paced(map(self.watcher, self._recorded()), self._replay.fps)
+        return self.watcher.watch(self._recorded(), self._readers)
+
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        sights = self._live() if is_live(self._source) else self.watcher.watch(self._recorded())
-        for sight in _paced(sights, self._replay.fps) if self._replay.fps else sights:
+        for sight in self._sights():
             if self.station:
                 self.station.show(sight)
             self._last.append(sight.record)

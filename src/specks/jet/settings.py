@@ -5,8 +5,11 @@ from typing import Annotated, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from specks.jet.reading import Direction
+from specks.plc.link import LinkSettings
+from specks.records.archive import Retention
 from specks.settings import LocalPath, Record
 from specks.sources.camera import CameraSettings
+from specks.web.settings import PageSettings
 
 Amount = Annotated[float, Field(ge=1e-6, le=1e9)]
 
@@ -43,3 +46,13 @@ class WatchSettings(Record):
         ):
             raise ValueError("`region` is x1, y1, x2, y2, and must have an area")
         return self
+
+
+class StationSettings(WatchSettings):
+    """With what a watcher offers to others."""
+
+    store: LocalPath | None = None
+    plc: LinkSettings | None = None
+    page: PageSettings | None = None
+    keep: Retention = Retention()
+    silence_s: float = Field(default=1.5, gt=0, le=3600)  # without a frame, until "no-picture"

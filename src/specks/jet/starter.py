@@ -22,7 +22,7 @@ WORKING_RANGE = 18, 28  # of the main drops' diameter, as the model is shown the
 LEAST_MAIN_PX = 7
 _WORKING_PX = 22
 _MOST_WORKING_PIXELS = 8_000_000
-_CONFIDENCE = 0.3
+_CONFIDENCE, _SURE = 0.3, 0.4
 _TRAINED_LIGHT = 200
 _PLAIN_PX = 11  # a smaller drop is judged on the next finer frame
 _SPECK_SHARE = 1 / 5  # of the best drop so far: frames that are finer than this add nothing
@@ -62,7 +62,8 @@ def _head(picture: NDArray, xyxy: NDArray) -> tuple[float, float] | None:
     margin = 2 + 0.3 * min(xyxy[2:] - xyxy[:2])
     x1, y1, x2, y2 = np.maximum(xyxy + margin * np.array([-1, -1, 1, 1]), 0).round().astype(int)
     patch = cv2.blur(picture[y1:y2, x1:x2].astype(np.float32), (2, 2))
-    dark, light = np.percentile(patch, [3, 75])
+    values = np.sort(patch, axis=None)
+    dark, light = values[len(values) // 32], values[len(values) * 3 // 4]
     wet = (patch < (dark + light) / 2).astype(np.uint8)
     outlines = cv2.findContours(wet, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     if not outlines:
@@ -78,6 +79,7 @@ def _heads(detector: Detector, grey: NDArray, level: int) -> Iterator[Guess]:
     for is_inverted in (False, True):
         picture = _darkened(grey, is_inverted)
         found = _find(detector, picture)
+        found = found[found.confidence > _SURE]
         if level:
             found = found[np.array(found.labels, str) != SATELLITE]
         for xyxy, confidence in zip(found.xyxy[:_MOST_CHECKED], found.confidence, strict=False):

@@ -12,34 +12,22 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic import Field
-
 from specks.errors import FileError
 from specks.jet.good import GoodState
 from specks.jet.record import summary
-from specks.jet.settings import WatchSettings
+from specks.jet.settings import StationSettings
 from specks.jet.status import NO_PICTURE, OK, STATUSES
 from specks.jet.watcher import Sight, Watcher
-from specks.plc.link import CONFIRM, LinkSettings
-from specks.records.archive import Retention
+from specks.plc.link import CONFIRM
 from specks.records.database import Entry
 from specks.records.recorder import Recorder
-from specks.settings import LocalPath, read_settings
-from specks.web.server import PageSettings
+from specks.settings import read_settings
 
 GOOD_FILE = "good.toml"
 _TICK_S, _TREND_STEP_S, _TREND_POINTS, _ENTRY_EVERY_S = 0.05, 0.5, 1200, 10
 _RECENT_FRAMES, _EVENTS = 100, 12
 _WORD = 2**16
 _UNKNOWN, _UNKNOWN_ANGLE = _WORD - 1, _WORD // 2
-
-
-class StationSettings(WatchSettings):
-    store: LocalPath | None = None
-    plc: LinkSettings | None = None
-    page: PageSettings | None = None
-    keep: Retention = Retention()
-    silence_s: float = Field(default=1.5, gt=0, le=3600)  # without a frame, until "no-picture"
 
 
 class Status(NamedTuple):

@@ -4,7 +4,8 @@ import glob
 import itertools
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,13 @@ from specks import images
 from specks.datasets.conditions import Conditions, Row, read_conditions
 from specks.errors import FileError, validated
 from specks.files import name_order
-from specks.jet.picture import drawn
+from specks.jet.picture import LONGEST_PX, drawn
+from specks.jet.readers import Readers
 from specks.jet.reading import LABELS
 from specks.jet.record import summary
 from specks.jet.settings import WatchSettings
 from specks.jet.status import OK
-from specks.jet.watcher import Watcher
+from specks.jet.watcher import Sight, Watcher
 from specks.jet.window import Setting, Window, find_window, in_text, setting_columns
 from specks.progress import log, reported
 from specks.sources.reader import read_frames
@@ -26,6 +28,7 @@ from specks.sources.reader import read_frames
 UNREADABLE = "unreadable"
 CLEAN_SHARE = 0.9  # of a recording's frames
 _MOST_RECORDINGS = 2000
+_FULL_SAMPLES = 60  # with more, they shrink, so that the report stays small enough to open
 _OWN_COLUMNS = {
     "um_per_px": {"um_per_px": 1, "µm/px": 1, "um/px": 1},
     "frequency_hz": {"frequency_hz": 1, "frequency_khz": 1000},
@@ -102,14 +105,12 @@ def _settings_for(table: Conditions, row: Row, settings: WatchSettings) -> Watch
     if "um_per_px" in own:
         own |= {"jet_width_um": None, "nozzle_width_um": None}
     with validated(f"{table.file}:{row.line}"):
-        return WatchSettings.model_validate(dict(settings) | own)
+        return settings.model_validate(dict(settings) | own)
 
 
-def _watched(
-    row: Row, setting: Setting, sources: list[Path], watcher: Watcher, most: int
-) -> Recording:
+def _summed_up(row: Row, setting: Setting, sights: Iterable[Sight], sample_px: float) -> Recording:
     records, samples, states, labels = [], {}, Counter[str](), Counter[str]()
-    for sight in watcher.watch(itertools.islice(read_frames(*sources), most)):
+    for sight in sights:
         states[state := (sight.record["seen"] or [OK])[0]] += 1
         labels.update(drop.label for drop in sight.reading.drops)
         records.append(sight.record | {"drops": None})
@@ -117,7 +118,7 @@ def _watched(
     clean_share = states.pop(OK, 0) / len(records)
     state = OK if clean_share >= CLEAN_SHARE else states.most_common(1)[0][0]
     per_frame = {label: round(labels[label] / len(records), 2) for label in LABELS}
-    sample = images.encode(drawn(samples[state]), ".jpg")
+    sample = images.encode(drawn(samples[state], sample_px), ".jpg")
     return Recording(
         row.name, setting, state, len(records), clean_share, summary(records), per_frame, sample
     )
@@ -135,13 +136,16 @@ def survey(
     columns = setting_columns(table, by)
     # A slip in the last row shows before the first is watched.
     jobs = [(row, _sources(table, row), _settings_for(table, row, settings)) for row in table.rows]
+    sample_px = LONGEST_PX * min(math.sqrt(_FULL_SAMPLES / len(jobs)), 1)
     recordings, is_clean = [], dict[Setting, bool]()
-    for row, sources, own in reported(jobs, len(jobs), "watching"):
-        setting, watcher = tuple(row.values[column] for column in columns), Watcher(own)
-        try:
-            recordings.append(_watched(row, setting, sources, watcher, frames))
-        except FileError as error:
-            log.error("%s", error)
-            recordings.append(Recording(row.name, setting, UNREADABLE))
-        is_clean[setting] = is_clean.get(setting, True) and recordings[-1].state == OK
+    with closing(Readers()) as readers:
+        for row, sources, own in reported(jobs, len(jobs), "watching"):
+            setting = tuple(row.values[column] for column in columns)
+            sights = Watcher(own).watch(itertools.islice(read_frames(*sources), frames), readers)
+            try:
+                recordings.append(_summed_up(row, setting, sights, sample_px))
+            except FileError as error:
+                log.error("%s", error)
+                recordings.append(Recording(row.name, setting, UNREADABLE))
+            is_clean[setting] = is_clean.get(setting, True) and recordings[-1].state == OK
     return Survey(file, columns, recordings, find_window(is_clean))

@@ -2,10 +2,9 @@
 
 import math
 import time
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from itertools import starmap
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from specks.jet.axis import direction_of, tilt_deg
 from specks.jet.finder import Finder, View
 from specks.jet.flight import Flight
 from specks.jet.good import GoodState
+from specks.jet.readers import Readers
 from specks.jet.reading import Reading
 from specks.jet.record import measurements
 from specks.jet.settings import WatchSettings
@@ -23,11 +23,9 @@ from specks.jet.status import DRIFT, OK, Steady, alarms_in, zone_end
 from specks.settings import read_settings
 from specks.sources.frame import Frame
 from specks.sources.reader import is_camera
-from specks.threads import usable_cores
 
 _CALIBRATING_FRAMES = 100
 _LIVE_HOLD_S = 2.0  # long enough for a person to see
-_MOST_WORKERS = 3  # more would only wait for Python's lock
 
 
 class Sight(NamedTuple):
@@ -37,17 +35,17 @@ class Sight(NamedTuple):
 
 
 class Watcher:
-    """Give it frames in order, one by one or through `watch`. `settings` are `WatchSettings`."""
+    """Give it frames in order, one by one or through `watch`."""
 
     def __init__(self, settings: WatchSettings | None = None, *, is_live: bool = False) -> None:
         self.settings = settings = settings or WatchSettings()
-        self._workers = 1 if is_live else min(usable_cores(), _MOST_WORKERS)
-        self.finder = Finder(settings, max(min(usable_cores(), 8) // self._workers, 1))
+        self.finder = Finder(settings, threads=None if is_live else 1)
         self.good = settings.good and read_settings(settings.good, GoodState)
-        self._is_live, self._view = is_live, None  # type: bool, View | None
+        self._is_live = is_live
+        self._view: View | None = None
         self._widths: list[float] = []
         self._previous: Frame | None = None
-        self._count = 0
+        self._count = self._dropped = 0
         self.restart()
 
     def restart(self) -> None:
@@ -85,8 +83,9 @@ class Watcher:
 
     def _follow(self, frame: Frame, reading: Reading) -> Sight:
         settings, size = self.settings, (frame.width, frame.height)
+        self._count += max(frame.dropped - self._dropped, 0)
+        self._dropped = frame.dropped
         if previous := self._previous:
-            self._count += max(frame.dropped - previous.dropped, 0)
             is_same_size = size == (previous.width, previous.height)
             if not is_same_size or (previous.index and frame.source != previous.source):
                 self.restart()
@@ -129,26 +128,6 @@ class Watcher:
         pixels = self._previous.pixels if self._previous else np.zeros((1, 1), np.uint8)
         return self._follow(Frame(np.zeros_like(pixels), source), Reading(has_picture=False))
 
-    def watch(self, frames: Iterable[Frame]) -> Iterator[Sight]:
-        """The same as a call for each frame. A recording is read ahead on several threads."""
-        if self._workers == 1:
-            yield from map(self, frames)
-            return
-        pending: deque[tuple[Frame, View | None, Future[tuple[Reading, View]]]] = deque()
-
-        def finish() -> Sight:
-            frame, view, work = pending.popleft()
-            if view != self._view:  # it was read with a view that an earlier frame has changed
-                work.cancel()
-                return self(frame)
-            reading, self._view = work.result()
-            return self._follow(frame, reading)
-
-        with ThreadPoolExecutor(self._workers) as pool:
-            for frame in frames:
-                view = self._view
-                pending.append((frame, view, pool.submit(self.finder.read, frame, view)))
-                if view is None or len(pending) > 2 * self._workers:
-                    yield finish()
-            while pending:
-                yield finish()
+    def watch(self, frames: Iterable[Frame], readers: Readers) -> Iterator[Sight]:
+        """The same as a call for each frame of a recording, on several cores."""
+        return starmap(self._follow, readers.read(self.finder, frames))

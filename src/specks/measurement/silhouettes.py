@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
@@ -17,20 +18,24 @@ _DEPTHS = np.array([-2, -1.3, -0.6, 0.1, 0.8, 1.6, 2.5, 3.5, 4.7, 6.2, 8, 11, 15
 _LEAST_POINTS = 5
 _UNSURE = 0.025  # of a depth that is worked out from the steepest point
 _MOST_LOST = 0.5  # of a glint's light, to the rim around it
+_REMAP_LIMIT = 32_000
 _AROUND = np.exp(2j * np.pi * (np.arange(12) + 0.5) / 12)
+_RINGS = np.outer([0.25, 1.5], _AROUND)[:, None]  # a near and a far one, in sizes from a box
 _LEAST_LIGHT, _LEAST_LIGHT_NEARBY = 0.25, 0.55
 
 
-def sampled(picture: NDArray, x: NDArray, y: NDArray) -> NDArray:
-    """Values between pixels, at positions in a 2-D array. Pixel corners are at whole numbers."""
-    x, y = x.astype(np.float32) - 0.5, y.astype(np.float32) - 0.5
-    parts = (slice(start, start + 32_000) for start in range(0, len(x), 32_000))  # remap's limit
-    return np.concatenate(
-        [
-            cv2.remap(picture, x[p], y[p], cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-            for p in parts
-        ]
-    )
+def sampled(picture: NDArray, places: NDArray) -> NDArray:
+    """Values between pixels, at x + iy. Pixel corners are at whole numbers."""
+    pairs = np.subtract(places, 0.5 + 0.5j, dtype=np.complex64).reshape(1, -1, 1).view(np.float32)
+    parts = (pairs[:, at : at + _REMAP_LIMIT] for at in range(0, places.size, _REMAP_LIMIT))
+    how: dict[str, Any] = {"interpolation": cv2.INTER_LINEAR, "borderMode": cv2.BORDER_REPLICATE}
+    values = [cv2.remap(picture, part, None, **how)[0] for part in parts]
+    return np.concatenate(values).reshape(places.shape)
+
+
+def as_places(points: NDArray) -> NDArray:
+    """Rows of x and y as x + iy, on which NumPy is several times as fast."""
+    return np.ascontiguousarray(points, np.float32).view(np.complex64)[..., 0]
 
 
 class Backlit:
@@ -52,17 +57,15 @@ class Backlit:
     def coarse_shadow(self) -> NDArray:
         return 1 - self._coarse / self.light
 
-    def light_at(self, points: NDArray) -> NDArray:
-        return sampled(self.light, points[:, :1] / self.cell, points[:, 1:] / self.cell)[:, 0]
-
     def is_in_the_light(self, xyxy: NDArray) -> NDArray:
-        """Whether the backlight shows around most of each box, as it does not inside a nozzle."""
-        (x, y), (width, height) = boxes.centres(xyxy).T[..., None], boxes.sides(xyxy).T[..., None]
-        ways, margins = np.tile(_AROUND, 2), np.repeat([0.25, 1.5], len(_AROUND)) * self.size
-        x, y = x + ways.real * (width / 2 + margins), y + ways.imag * (height / 2 + margins)
-        seen = sampled(self.picture, x, y)
-        near = np.sort(seen[:, : len(_AROUND)])[:, len(_AROUND) // 2]
-        return near > np.maximum(_LEAST_LIGHT * self.brightest, _LEAST_LIGHT_NEARBY * seen.max(1))
+        """Whether the backlight shows around two thirds of each box, as it does not in a nozzle."""
+        half = boxes.sides(xyxy) / 2
+        oval = half[:, :1] * _AROUND.real + 1j * half[:, 1:] * _AROUND.imag
+        near, far = sampled(
+            self.picture, as_places(xyxy[:, :2] + half)[:, None] + oval + self.size * _RINGS
+        )
+        least = np.maximum(_LEAST_LIGHT * self.brightest, _LEAST_LIGHT_NEARBY * far.max(1))
+        return np.sort(near)[:, len(_AROUND) // 3] > least
 
     def darkest_in(self, xyxy: NDArray) -> NDArray:
         """The deepest shadow in each box."""
@@ -138,17 +141,14 @@ def trace(scene: Backlit, ink: float) -> Silhouettes | None:
     starts, owner = counts.cumsum() - counts, np.arange(len(counts)).repeat(counts)
     following, before = np.arange(1, len(pixels) + 1), np.arange(-1, len(pixels) - 1)
     following[starts + counts - 1], before[starts] = starts, starts + counts - 1
-    rough = pixels.astype(np.float32) + 0.5
+    rough = as_places(pixels) + (0.5 + 0.5j)
     tangent = rough[following[following]] - rough[before[before]]
-    inward = tangent[:, ::-1] / np.maximum(np.hypot(*tangent.T), 0.1)[:, None]
-    inward[:, 1] *= -1
+    inward = -1j * tangent * (1 / np.maximum(np.abs(tangent), 0.1))
 
     depths = _DEPTHS[: max(_DEPTHS.searchsorted(0.45 * scene.size), 7)]
     steps = np.append(np.float32(-3 - 0.12 * scene.size), depths)
-    seen = sampled(
-        scene.picture, rough[:, :1] + inward[:, :1] * steps, rough[:, 1:] + inward[:, 1:] * steps
-    ).T
-    shadow = 1 - np.ascontiguousarray(seen) / scene.light_at(rough)
+    seen = sampled(scene.picture, rough + inward * steps[:, None])
+    shadow = 1 - seen / sampled(scene.light, rough * (1 / scene.cell))
     outside, shadow = shadow[0], shadow[1:]
 
     def mean(values: NDArray, weights: NDArray) -> NDArray:
@@ -173,5 +173,7 @@ def trace(scene: Backlit, ink: float) -> Silhouettes | None:
     size = scene.picture.shape[::-1]
     low, high = np.minimum.reduceat(pixels, starts), np.maximum.reduceat(pixels, starts)
     is_cut = ((low == 0) | (high + 1 == size)).any(1)
-    points = np.minimum(np.maximum(rough + inward * depth[:, None], 0), np.array(size, np.float32))
+    points = (rough + inward * depth)[:, None].view(np.float32)
+    for column, limit in zip(points.T, size, strict=True):
+        column.clip(0, limit, column)
     return Silhouettes(points, owner, following, starts, darkness, blur, is_cut)

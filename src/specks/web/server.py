@@ -5,33 +5,20 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
 
 import uvicorn
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
 
 from specks import images
-from specks.addresses import Address, WrittenAddress, is_loopback, listening_socket
+from specks.addresses import Address, listening_socket
 from specks.errors import FileError, SpecksError
-from specks.settings import Record
 from specks.web.access import gate
+from specks.web.settings import PageSettings
 
 _DEFAULT = Address("127.0.0.1", 8020)
-
-
-class PageSettings(Record):
-    listen: WrittenAddress | None = None
-    token: str | None = Field(default=None, min_length=16, repr=False)
-
-    @model_validator(mode="after")
-    def _safe(self) -> Self:
-        if self.listen and not is_loopback(self.listen.host) and not self.token:
-            raise ValueError(f"a page on {self.listen} needs a `token` of 16 characters or more")
-        return self
 
 
 def jpeg(pixels: NDArray) -> Response:

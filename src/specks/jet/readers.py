@@ -1,0 +1,104 @@
+"""Reading a long recording on several cores, with the results that one would give.
+
+Measuring is thousands of small steps that hold Python's lock, so threads gain nothing.
+"""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import islice
+
+from specks.jet.finder import Finder, View
+from specks.jet.reading import Reading
+from specks.jet.settings import WatchSettings
+from specks.jobs.pool import Processes
+from specks.sources.frame import Frame
+from specks.threads import usable_cores
+
+_MOST_PROCESSES = 3  # more would wait for this one, which follows and prints every frame
+_BATCH_PIXELS, _BATCH_FRAMES = 600_000, 8
+_ALONE_S = 0.15  # shorter work is over before a process has started
+_UNDER_WAY, _WAITING = 2, 6  # batches for each process
+
+_Read = tuple[list[Reading], View | None]
+
+
+def _read(finder: Finder, frames: Sequence[Frame], view: View | None) -> _Read:
+    readings = []
+    for frame in frames:
+        reading, view = finder.read(frame, view)
+        readings.append(reading)
+    return readings, view
+
+
+@lru_cache(1)
+def _finder(settings: str) -> Finder:
+    return Finder(WatchSettings.model_validate_json(settings), threads=1)
+
+
+def _read_there(settings: str, frames: Sequence[Frame], view: View | None) -> _Read:
+    return _read(_finder(settings), frames, view)
+
+
+@dataclass
+class _Batch:
+    frames: list[Frame]
+    view: View | None = None  # that another process was told to begin with
+    work: Future[_Read] | None = None
+
+    def read(self, finder: Finder, view: View | None) -> _Read:
+        if self.work and self.view == view and not self.work.exception():
+            return self.work.result()
+        return _read(finder, self.frames, view)
+
+
+def _batches(frames: Iterator[Frame]) -> Iterator[_Batch]:
+    for first in frames:
+        count = min(_BATCH_PIXELS // first.pixels.size, _BATCH_FRAMES)
+        yield _Batch([first, *islice(frames, max(count - 1, 0))])
+
+
+class _Others(Processes):
+    def read(self, settings: str, frames: Sequence[Frame], view: View | None) -> Future[_Read]:
+        return self._submit(partial(_read_there, settings, frames, view))
+
+
+class Readers:
+    """Other processes take frames from the far end of a queue, and this one from the near end."""
+
+    def __init__(self) -> None:
+        self._count, self._spent_s = min(usable_cores() - 1, _MOST_PROCESSES), 0.0
+        self._others: _Others | None = None
+        self._starting: list[Future[_Read]] = []
+
+    def _share_out(self, waiting: deque[_Batch], settings: str, view: View | None) -> None:
+        if not (self._count and waiting and self._spent_s > _ALONE_S):
+            return
+        if self._others is None:
+            self._others = _Others(self._count)
+            self._starting = [self._others.read(settings, [], None) for _ in range(self._count)]
+        ready = sum(work.done() and not work.exception() for work in self._starting)
+        busy = sum(not batch.work.done() for batch in waiting if batch.work)
+        free = (batch for batch in reversed(waiting) if not batch.work)
+        for batch in islice(free, max(_UNDER_WAY * ready - busy, 0)):
+            batch.view, batch.work = view, self._others.read(settings, batch.frames, view)
+
+    def read(self, finder: Finder, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Reading]]:
+        settings = finder.settings.model_dump_json(include=set(WatchSettings.model_fields))
+        batches, view = _batches(iter(frames)), None
+        waiting = deque(islice(batches, 1 + _WAITING * self._count))
+        while waiting:
+            batch = waiting.popleft()
+            waiting.extend(islice(batches, 1))
+            self._share_out(waiting, settings, view)
+            began = time.monotonic()
+            readings, view = batch.read(finder, view)
+            self._spent_s += time.monotonic() - began
+            yield from zip(batch.frames, readings, strict=True)
+
+    def close(self) -> None:
+        if self._others:
+            self._others.close()
