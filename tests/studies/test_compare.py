@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from support import write
 
+import specks
 from specks import SpecksError
 from specks.studies.compare import compare
 from specks.studies.study import read_study
@@ -48,3 +49,23 @@ def test_the_shipped_studies_name_distinct_models(file, tmp_path):
     study = read_study(file, data=tmp_path)
     built = {study.request(entry, 0).network()[1] for entry in study.models}
     assert len(built) == len(study.models) > 1
+
+
+def test_a_failed_training_stops_no_other_and_rows_are_float_unless_asked(
+    shapes, tmp_path, monkeypatch
+):
+    def train(*arguments, **options):
+        if options["seed"] == 1:
+            raise SpecksError("the loss is not a number")
+        return specks.train(*arguments, **options)
+
+    monkeypatch.setattr("specks.studies.compare.train", train)
+    monkeypatch.setattr("specks.training.publish.Release._loses_nothing", lambda *_: True)
+    text = (
+        "epochs = 1\nseeds = [0, 1]\nmodels = [{model = 'speck'}, {model = 'speck', int8 = true}]"
+    )
+    table = compare(read_study(write(tmp_path / "s.toml", text), data=shapes), tmp_path / "out")
+    in_int8 = {name: [run["int8"] for run in runs] for name, runs in table.runs.items()}
+    assert in_int8 == {"speck": [0], "speck int8": [1]}
+    assert list(table.failures) == ["speck, seed 1", "speck int8, seed 1"]
+    assert "the loss is not a number" in (tmp_path / "out/report.html").read_text("utf-8")

@@ -38,19 +38,30 @@ def _have_dark_rims(grey: NDArray, circles: NDArray) -> bool:
     return bool(np.mean((outside > rim) & (middle - rim > 0.3 * (outside - rim))) > 0.5)
 
 
+def _are_an_emulsion(circles: NDArray, loose: int) -> bool:
+    """A chip makes droplets of one size, and nothing grows between them."""
+    low, high = np.percentile(circles[:, 2], [25, 75])
+    return len(circles) >= max(5, 4 * loose) and high < 1.08 * low
+
+
 def find_droplets(grey: NDArray, xyxy: NDArray) -> NDArray:
     """Rows of x, y and radius. `xyxy` are the crystals, which may be round themselves."""
     circles = find_circles(grey)
     if not (len(circles) and len(xyxy)):
         return circles
+    loose = int((holders(circles, xyxy) == NO_DROPLET).sum())
+    if loose > _LOOSE_PER_HELD * (len(circles) + len(xyxy) - loose):  # a slurry with bubbles
+        return circles[:0]
     circle, _, iou = _pairs(circles, xyxy)
     is_crystal = np.isin(np.arange(len(circles)), circle[iou > _SAME_THING_IOU])
     # Jelly can fill a droplet. That droplet has a rim, or others of its size beside it.
-    if is_crystal.any() and not _have_dark_rims(grey, circles[is_crystal]):
-        others = circles[~is_crystal, 2]
-        if len(others) < max(2, 0.2 * len(circles)):
-            return circles[:0]
-        circles = circles[~is_crystal | (circles[:, 2] > 0.75 * np.median(others))]
-    loose = int((holders(circles, xyxy) == NO_DROPLET).sum())
-    is_slurry = loose > _LOOSE_PER_HELD * (len(circles) + len(xyxy) - loose)  # with a few bubbles
-    return circles[:0] if is_slurry else circles
+    if (
+        not is_crystal.any()
+        or _are_an_emulsion(circles, loose)
+        or _have_dark_rims(grey, circles[is_crystal])
+    ):
+        return circles
+    others = circles[~is_crystal, 2]
+    if len(others) < max(2, 0.2 * len(circles)):
+        return circles[:0]
+    return circles[~is_crystal | (circles[:, 2] > 0.75 * np.median(others))]

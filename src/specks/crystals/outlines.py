@@ -17,7 +17,6 @@ from specks.measurement.particles import Particle, Window, particle_in
 _WALL = np.linspace(0.62, 1.02, 28)  # in radii: where a droplet's own shading is strong
 _FILLS = 1.3  # radii; a crystal this large would be taken for that shading
 _LEAST_FIT = 0.6
-_MOST_BEYOND = 0.08  # of an outline's area, outside its box
 _BORDER_PX = 1
 
 
@@ -57,12 +56,7 @@ def _touch(first: Particle, second: Particle) -> bool:
 
 def _overlapping(xyxy: NDArray, particles: list[Particle | None]) -> set[int]:
     """Outlines that meet each other, or run on into something that the model did not report."""
-    rows = {
-        row
-        for row, particle in enumerate(particles)
-        if particle
-        and cv2.countNonZero(particle.reach) > (1 + _MOST_BEYOND) * cv2.countNonZero(particle.mask)
-    }
+    rows = {row for row, particle in enumerate(particles) if particle and particle.runs_on}
     near = boxes.overlapping_pairs(xyxy + np.array([-1, -1, 1, 1]), 1e-9)
     for a, b in zip(near[0].tolist(), near[1].tolist(), strict=True):
         first, second = particles[a], particles[b]

@@ -1,7 +1,9 @@
 """A screen's report.html."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -11,6 +13,7 @@ from specks.crystals.outcomes import PERCENTILES, Form, Outcome, percentiles, ra
 from specks.crystals.tally import Example
 from specks.errors import FileError
 from specks.reports.page import data_uri, write_page
+from specks.threads import Worker
 
 _MOST_SHOWN = 400  # conditions, and problems; the tables have all
 _CROPS_IN_A_PAGE, _CROPS_FOR_A_SHARE = 2400, 6
@@ -66,6 +69,25 @@ def _galleries(
     ]
 
 
+def _plots(
+    outcomes: Sequence[Outcome],
+    shown: Sequence[Outcome],
+    rankings: Sequence[Sequence[Outcome]],
+    forms: Sequence[str],
+    wishes: Wishes,
+) -> dict[str, list[dict[str, str]]]:
+    plotted = enumerate(forms[: plots.MOST_FORMS])
+    lengths = (plots.length_plot(rankings[form], form, name) for form, name in plotted)
+    time_units = sorted({outcome.kinetics.unit for outcome in shown if outcome.kinetics})
+    best = rankings[wishes.form][: plots.MOST_LINES]
+    return {
+        "ranking": [plots.ranking_plot(best, wishes.form, forms[wishes.form])] if best else [],
+        "phases": plots.phase_diagrams(outcomes, forms, wishes.x, wishes.y) if wishes.x else [],
+        "lengths": list(filter(None, lengths)),
+        "kinetics": [plots.kinetics_plot(shown, unit) for unit in time_units],
+    }
+
+
 def write_report(
     path: Path,
     outcomes: Sequence[Outcome],
@@ -78,10 +100,10 @@ def write_report(
     rankings = [ranked(outcomes, form) for form in range(len(forms))]
     ranking = rankings[wishes.form]
     shown = [*ranking, *(outcome for outcome in outcomes if not outcome.n)][:_MOST_SHOWN]
-    plotted = list(enumerate(forms))[: plots.MOST_FORMS]
-    lengths = (plots.length_plot(rankings[form], form, name) for form, name in plotted)
-    time_units = sorted({outcome.kinetics.unit for outcome in shown if outcome.kinetics})
-    best = ranking[: plots.MOST_LINES]
+    with closing(Worker()) as aside:  # the pool cuts the crops while this thread plots
+        galleries = aside.submit(partial(_galleries, shown, forms, cut_out))
+        drawn = _plots(outcomes, shown, rankings, forms, wishes)
+        crops = galleries.result()
     write_page(
         path,
         "crystals.html",
@@ -92,11 +114,8 @@ def write_report(
         total=len(outcomes),
         shown=shown,
         winners=[ranking[0] if ranking else None for ranking in rankings],
-        ranking_plots=[plots.ranking_plot(best, wishes.form, forms[wishes.form])] if best else [],
-        diagrams=plots.phase_diagrams(outcomes, forms, wishes.x, wishes.y) if wishes.x else [],
-        length_plots=list(filter(None, lengths)),
-        kinetics_plots=[plots.kinetics_plot(shown, unit) for unit in time_units],
-        galleries=_galleries(shown, forms, cut_out),
+        plots=drawn,
+        galleries=crops,
         problems=problems[:_MOST_SHOWN],
         problem_count=len(problems),
         percentiles=percentiles,

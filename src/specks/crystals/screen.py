@@ -15,7 +15,7 @@ from specks.crystals.inspection import Inspection
 from specks.crystals.layout import Layout, Setup, from_folders, from_table
 from specks.crystals.outcomes import Outcome, outcome_of
 from specks.crystals.report import Wishes, write_report
-from specks.crystals.tables import FrameTables, write_conditions
+from specks.crystals.tables import CONDITIONS_FILE, FrameTables, write_conditions
 from specks.datasets.conditions import find_heading
 from specks.errors import FileError, SpecksError
 from specks.jobs.frames import FrameJob, Step
@@ -136,6 +136,8 @@ def screen(
     files, failures = _files(sources, out)
     for failure in failures:
         log.error("%s", failure)
+    if conditions and conditions.resolve() == (out / CONDITIONS_FILE).resolve():
+        raise FileError(conditions, "would be overwritten by the results; move it out of --out")
     layout = from_table(files, conditions) if conditions else from_folders(files, sources)
     wishes = _wishes(layout, forms, want, x, y)
     _warn(layout.mismatches)
@@ -160,7 +162,7 @@ def screen(
             outcome_of(name, values, counting.tallies[name], len(forms))
             for name, values in layout.values.items()
         ]
-        write_conditions(out / "conditions.csv", outcomes, forms)
+        write_conditions(out / CONDITIONS_FILE, outcomes, forms)
         problems = failures + layout.mismatches
         with staged_table(out / PROBLEMS_FILE, PROBLEM_COLUMNS) as table:
             table.add(map(problem_row, problems))

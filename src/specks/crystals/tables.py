@@ -11,6 +11,8 @@ from specks.crystals.tally import volume_pl
 from specks.crystals.tracking import Track
 from specks.outputs.tables import staged_table
 
+CONDITIONS_FILE = "conditions.csv"
+
 _START = "source", "frame", "x_px", "y_px"
 _CRYSTALS = (
     *(*_START, "condition", "droplet", "form", "confidence"),

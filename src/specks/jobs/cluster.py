@@ -29,6 +29,8 @@ class Cluster(Pool):
         self._name = f"the scheduler at {scheduler}"
         if not scheduler.strip():  # Dask would start a cluster of its own
             raise SpecksError("--scheduler is empty; expected an address such as tcp://node1:8786")
+        if scheduler.endswith(".json") and not os.path.isfile(scheduler):  # nor is it a host
+            raise FileError(scheduler, "no such file; has the scheduler started?")
         place = {"scheduler_file" if os.path.isfile(scheduler) else "address": scheduler}
         with blamed_on(self._name, "cannot be reached", ValueError, KeyError):
             self._client = Client(**place, timeout=_CONNECT_S, set_as_default=False)

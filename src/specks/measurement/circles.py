@@ -18,6 +18,7 @@ _SIDES = np.array([1, -1], np.float32)[:, None, None]
 _STEPS = np.arange(-4, 5, dtype=np.float32)
 _SURE, _LIKELY = 0.78, 0.55  # supports; a likely circle counts among sure ones of its size
 _LEAST_SHARE = 0.45  # of the usual radius; smaller circles are satellites, cells or dust
+_HILL = 1.65  # the steepest slope of a soft blob, in its heights per radius
 _AT_ONCE = 1000  # OpenCV samples under 32,767 rows at a time
 
 
@@ -167,6 +168,15 @@ def _usual_radius(circles: NDArray) -> float:
     return radii[radii.cumsum().searchsorted(radii.sum() / 2)]
 
 
+def _with_edges(grey: NDArray, circles: NDArray) -> NDArray:
+    """The hills of a mottled background are round too, but have no edge."""
+    profiles = radial_profiles(grey, circles, np.arange(14) / 10)
+    heights = np.fmax.reduce(profiles, 1) - np.fmin.reduce(profiles, 1)
+    steepness = np.nan_to_num(10 * np.fmax.reduce(abs(np.diff(profiles)), 1) / (heights + 1e-9))
+    usual = np.median(steepness)
+    return circles[(steepness > min(0.7 * usual, _HILL)) & (usual > _HILL)]
+
+
 def find_circles(grey: NDArray) -> NDArray:
     """Rows of x, y and radius, with pixel corners at whole numbers. `grey` is float32.
 
@@ -192,4 +202,5 @@ def find_circles(grey: NDArray) -> NDArray:
     likely = found[alike & (found[:, 3] < _SURE) & (len(sure) >= 3)]
     circles = _distinct(np.concatenate([sure, likely]))[:, :3]
     circles[:, 2] = _outer_radii(levels, circles)
-    return circles[circles[:, 2] > _LEAST_SHARE * _usual_radius(circles)] + [0.5, 0.5, 0]
+    circles = circles[circles[:, 2] > _LEAST_SHARE * _usual_radius(circles)] + [0.5, 0.5, 0]
+    return _with_edges(grey, circles)

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 Window = tuple[slice, slice]
 
 _WORKING_SIDE = 64  # small particles are enlarged towards this, to find edges between pixels
-_GOOD_FIT = 0.8
+_GOOD_FIT, _FAIR_FIT = 0.8, 0.65
+_MOST_BEYOND = 0.08  # of an outline's area
 _LOWER, _HIGHER = (0.75, 0.55, 0.38, 0.24), (1.15, 1.35, 1.6)  # levels, as shares of half height
 
 
@@ -27,6 +28,14 @@ class Particle:
     @property
     def corner(self) -> NDArray:
         return np.array([self.window[1].start, self.window[0].start])
+
+    @property
+    def runs_on(self) -> bool:
+        """Into something outside its box."""
+        x, y, width, height = cv2.boundingRect(self.reach)
+        if min(x, y) == 0 or x + width == self.reach.shape[1] or y + height == len(self.reach):
+            return True
+        return cv2.countNonZero(self.reach) > (1 + _MOST_BEYOND) * cv2.countNonZero(self.mask)
 
     def meets_border(self, frame_hw: tuple[int, ...]) -> bool:
         x, y, width, height = (side / self.zoom for side in cv2.boundingRect(self.mask))
@@ -47,6 +56,8 @@ def _piece(contrast: NDArray, level: float, box: list[int]) -> _Piece:
     x1, y1, x2, y2 = box
     for outline in cv2.findContours(above, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         x, y, width, height = cv2.boundingRect(outline)
+        if width * height < best.fit * (x2 - x1) * (y2 - y1):  # noise makes many such specks
+            continue
         shared = max(min(x + width, x2) - max(x, x1), 0) * max(min(y + height, y2) - max(y, y1), 0)
         if (fit := shared / (width * height + (x2 - x1) * (y2 - y1) - shared)) > best.fit:
             best = _Piece(fit, (x2 - x1 - width + y2 - y1 - height) / 4, outline)
@@ -87,7 +98,7 @@ def _traced(contrast: NDArray, box: list[int], zoom: int) -> _Piece:
         best = max(best, piece, key=lambda piece: piece.fit)
         if piece.gap * half.gap <= 0:
             break
-    is_loose = best.gap > zoom and best.gap > half.gap - 1.5 * zoom
+    is_loose = best.gap > zoom * (0.6 if half.fit > _FAIR_FIT else 1)
     return half if is_loose else best
 
 
@@ -122,7 +133,7 @@ def particle_in(
     for contrast in _contrasts(crop, box, zoom):
         if (piece := _traced(contrast, box, zoom)).fit > best.fit + 0.05:
             best = piece
-        if best.fit > _GOOD_FIT:
+        if best.fit > _FAIR_FIT:
             break
     if best.outline is None:
         return None

@@ -19,9 +19,10 @@ class VideoWriter:
         self._container = av.open(str(path.absolute()), "w", options=flags)
         self._stream = self._container.add_stream("h264", options={"preset": "veryfast"})
         # Browsers play 4:2:0 colour only, which needs even sides.
-        self._stream.width, self._stream.height = width + width % 2, height + height % 2
-        self._stream.pix_fmt = "yuv420p"
-        self._stream.codec_context.time_base = Fraction(1, _TICKS_PER_S)
+        codec = self._stream.codec_context
+        codec.width, codec.height = width + width % 2, height + height % 2
+        codec.pix_fmt = "yuv420p"
+        codec.time_base = Fraction(1, _TICKS_PER_S)
         self._last_tick = -1
 
     def add(self, rgb: NDArray, time_s: float | None) -> None:

@@ -1,0 +1,171 @@
+"""The figures of docs/crystals.md: python benchmarks/crystals.py JOB [REAL]
+
+`droplets` and `sizes` need REAL, a folder with microdroplets and particles. The others simulate,
+and train a model the first time.
+"""
+
+import csv
+import os
+import shutil
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import cv2
+import numpy as np
+from common import WORK, measure, print_markdown, specks_command
+from scipy.spatial import ConvexHull
+from scipy.spatial.distance import cdist, pdist
+
+import specks
+from specks.crystals.outlines import measure as measure_crystals
+from specks.images import with_channels
+from specks.simulation.crystals.dataset import CONDITIONS, simulate
+from specks.simulation.crystals.scene import UM_PER_PX
+from specks.simulation.crystals.shapes import CLASS_NAMES
+from specks.sources.reader import read_image
+
+HERE = WORK / "crystals"
+SCREENS, IMAGES_EACH = 20, 3
+
+
+def rows(path: Path) -> list[dict[str, str]]:
+    return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
+
+
+def points(table: list[dict[str, str]]) -> np.ndarray:
+    return np.array([[row["x_px"], row["y_px"]] for row in table], float).reshape(-1, 2)
+
+
+def by_file(path: Path) -> dict[str, list[dict[str, str]]]:
+    found = defaultdict(list)
+    for row in rows(path):
+        found[Path(row["source"]).name].append(row)
+    return found
+
+
+def model() -> Path:
+    if not (HERE / "run").exists():
+        simulate(HERE / "training")
+        specks.train(HERE / "training", HERE / "run", epochs=60)
+    return HERE / "run"
+
+
+def unseen() -> Path:
+    if not (HERE / "unseen").exists():
+        simulate(HERE / "unseen", SCREENS * IMAGES_EACH * len(CONDITIONS), seed=1)
+    return HERE / "unseen"
+
+
+def screen_command(source: Path, *options: object) -> list[str]:
+    shutil.rmtree(HERE / "out", ignore_errors=True)
+    return specks_command("crystals", "screen", model(), source, "--out", HERE / "out", *options)
+
+
+def screened(source: Path, *options: object) -> Path:
+    subprocess.run(screen_command(source, *options), check=True, stdout=subprocess.DEVNULL)
+    return HERE / "out"
+
+
+def droplets(real: str) -> None:
+    """A row matches a label within half a radius. Recall is of the labels wholly in view."""
+    folder, counts = Path(real, "microdroplets"), np.zeros(4, int)
+    found = by_file(screened(folder) / "droplets.csv")
+    for file in folder.glob("*.tsv"):
+        centres, radii = np.hsplit(np.loadtxt(file)[:, :3], [2])
+        is_whole = ((centres >= radii) & (centres + radii <= (640, 480))).all(1)
+        near = cdist(centres, points(found[f"{file.stem}.bmp"])) < radii / 2
+        counts += near.any(1).sum(), near.shape[1], near[is_whole].any(1).sum(), is_whole.sum()
+    cells = (f"{a} of {b} = {a / b:.1%}" for a, b in counts.reshape(2, 2))
+    print_markdown(["precision", "recall"], [cells])
+
+
+def jaws(mask: np.ndarray) -> tuple[float, float]:
+    corners = (np.argwhere(mask)[:, None] + [[0, 0], [0, 1], [1, 0], [1, 1]]).reshape(-1, 2)
+    hull = ConvexHull(corners)
+    outline = corners[hull.vertices]
+    return pdist(outline).max(), np.ptp(outline @ hull.equations[:, :2].T, axis=0).min()
+
+
+def sizes(real: str) -> None:
+    """Of every particle that touches neither another nor the border, whatever its flag."""
+    errors = []
+    for file in sorted(Path(real, "particles/images").iterdir()):
+        grey = with_channels(read_image(file).pixels, 1).astype(np.float32)
+        masks = read_image(file.parents[1] / "masks" / file.name).pixels
+        for number in np.unique(masks[masks > 0]):
+            own = (masks == number).astype(np.uint8)
+            around = masks[cv2.dilate(own, np.ones((3, 3))) > 0]
+            if own[[0, -1]].any() or own[:, [0, -1]].any() or set(around) - {0, number}:
+                continue
+            x, y, width, height = cv2.boundingRect(own)
+            box = np.array([[x, y, x + width, y + height]], float)
+            found = specks.Detections(box, np.ones(1), np.zeros(1, int), ("particle",))
+            (crystal,) = measure_crystals(grey, found, np.empty((0, 3)))
+            errors.append(np.array([crystal.length or 0, crystal.width or 0]) / jaws(own) - 1)
+    spread = np.percentile(np.abs(errors), [50, 90], 0).T
+    cells = (f"{median:.1%}, and {most:.1%} at the 90th percentile" for median, most in spread)
+    print_markdown(["particles", "length", "width"], [[len(errors), *cells]])
+
+
+def _size_errors(out: Path) -> list[list[object]]:
+    truth, errors = by_file(unseen() / "truth/crystals.csv"), defaultdict(list)
+    for name, found in by_file(out / "crystals.csv").items():
+        for row, apart in zip(found, cdist(points(found), points(truth[name])), strict=True):
+            if row["droplet"] and not row["flag"] and apart.min() < 5:
+                true = truth[name][apart.argmin()]
+                pairs = [(float(row[key]), float(true[key])) for key in ("length_um", "width_um")]
+                errors[true["form"]].append([*(a / b - 1 for a, b in pairs), pairs[1][1]])
+    return [
+        [form, len(own), f"{np.median(own, 0)[2] / UM_PER_PX:.0f}"]
+        + [f"{error:.1%}" for error in np.median(np.abs(own), 0)[:2]]
+        for form, own in errors.items()
+    ]
+
+
+def screens() -> None:
+    """Independent screens of the nine conditions, on images from another seed."""
+    table = HERE / "screens.csv"
+    lines = ["file,condition"]
+    for file in unseen().glob("images/*/*/*.png"):
+        number = int(file.stem.removeprefix("field")) // (IMAGES_EACH * len(CONDITIONS))
+        lines.append(f"{file.name},{number}:{file.parent.name}")
+    table.write_text("\n".join(lines))
+    out = screened(unseen() / "images", "--conditions", table, "--um-per-px", UM_PER_PX)
+    results = {row["condition"]: row for row in rows(out / "conditions.csv")}
+    covered, first = [], []
+    for number in range(SCREENS):
+        own = [results[f"{number}:{condition.name}"] for condition in CONDITIONS]
+        for index, form in enumerate(CLASS_NAMES):
+            truth = [condition.shares[index] for condition in CONDITIONS]
+            first.append(np.argmin([int(row[f"{form}_rank"]) for row in own]) == np.argmax(truth))
+            covered += [
+                float(row[f"{form}_low"]) <= share <= float(row[f"{form}_high"])
+                for row, share in zip(own, truth, strict=True)
+            ]
+    map50 = specks.evaluate(model(), unseen()).overall["map50"]
+    cells = (f"{sum(hits)} of {len(hits)} = {np.mean(hits):.1%}" for hits in (first, covered))
+    print_markdown(
+        ["mAP50", "best ranked first", "intervals that cover"], [[f"{map50:.3f}", *cells]]
+    )
+    print_markdown(["form", "n", "true width, px", "length", "width"], _size_errors(out))
+
+
+def speed() -> None:
+    """The whole command, from its start to its report."""
+    files, results = sorted(unseen().glob("images/*/*/*.png"), key=lambda file: file.name), []
+    for count in (360, 3600):
+        if not (folder := HERE / f"{count}-images").exists():
+            for index in range(count):
+                file = files[index % 360]
+                (folder / file.parent.name).mkdir(parents=True, exist_ok=True)
+                os.link(file, folder / file.parent.name / f"{index}.png")
+        seconds, megabytes = measure(screen_command(folder))
+        results.append([count, f"{seconds:.1f}", f"{count / seconds:.0f}", f"{megabytes:.0f}"])
+    print_markdown(["images", "seconds", "a second", "largest process, MB"], results)
+
+
+if __name__ == "__main__":
+    jobs = {job.__name__: job for job in (droplets, sizes, screens, speed)}
+    jobs[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,146 @@
+import math
+import re
+
+import numpy as np
+import pytest
+from scipy import stats
+from screens import MODEL, RADIUS, emulsion, grid, rows, screened
+from support import scene, specks, write
+
+from specks import SpecksError
+from specks.crystals.layout import Setup
+from specks.datasets.load import load_dataset
+from specks.simulation.crystals.dataset import simulate
+
+PLATE = {
+    "c=1_t=5": "ssssssssd...",
+    "c=2_t=5": "ssdddddddddd",
+    "c=1_t=9": "s...........",
+    "c=2_t=9": "." * 12,
+}
+
+
+@pytest.fixture
+def plate(tmp_path):
+    for name, contents in PLATE.items():
+        for seed in range(2):
+            write(tmp_path / "plate" / name / f"{seed}.png", emulsion(contents, seed=seed))
+    return tmp_path / "plate"
+
+
+def test_a_screen_ranks_measures_and_names_a_bad_file(plate, tmp_path):
+    write(plate / "c=2_t=9/<b>.png", b"junk")
+    out = tmp_path / "out"
+    options = "--out", out, "--um-per-px=0.5", "--want=Square"
+    result = specks("crystals", "screen", MODEL, plate, *options, code=1)
+    assert "<b>.png" in result.stderr
+    assert result.stdout.splitlines()[2].startswith("c=1_t=5")
+
+    conditions = {row["condition"]: row for row in rows(out / "conditions.csv")}
+    for name, contents in PLATE.items():
+        row, count = conditions[name], 2 * contents.count("s")
+        assert (row["n"], row["square_count"], row["c"]) == ("24", str(count), name[2])
+        assert int(row["empty_count"]) == 2 * contents.count(".")
+        interval = stats.binomtest(count, 24).proportion_ci(method="wilson")
+        assert [float(row[f"square_{end}"]) for end in ("low", "high")] == pytest.approx(
+            interval, abs=1e-4
+        )
+    best = conditions["c=1_t=5"]
+    assert (best["square_rank"], conditions["c=2_t=5"]["disc_rank"]) == ("1", "1")
+    assert float(best["square_width_d50"]) == pytest.approx(7.5, rel=0.04)
+    assert float(best["square_length_d50"]) == pytest.approx(7.5 * math.sqrt(2), rel=0.04)
+
+    droplets = rows(out / "droplets.csv")
+    assert (len(droplets), list(droplets[0])[:4]) == (96, ["source", "frame", "x_px", "y_px"])
+    by_number = {row["droplet"]: row for row in droplets}
+    for crystal in rows(out / "crystals.csv"):
+        droplet = by_number[crystal["droplet"]]
+        assert (droplet["source"], droplet["form"]) == (crystal["source"], crystal["form"])
+        assert float(droplet["x_px"]) == pytest.approx(float(crystal["x_px"]), abs=2)
+
+    page = (out / "report.html").read_text("utf-8")
+    assert "&lt;b&gt;.png" in page
+    assert "<b>.png" not in page
+    assert page.count('src="') == page.count('src="data:')
+    assert page.count("image/jpeg") > 40
+    assert 'alt="The commonest form"' in page
+    assert set(re.findall('href="#(.*?)"', page)) <= set(re.findall('id="(.*?)"', page))
+
+
+def test_cut_droplets_and_flagged_crystals_count_for_nothing(tmp_path):
+    pixels = emulsion("s" * 12, grid() - [45 - RADIUS + 8, 0])
+    pixels[43:48, 85:101] = 200  # runs into the square in the second droplet
+    tables = screened(write(tmp_path / "a.png", pixels), tmp_path / "out")
+    (row,) = tables["conditions"]
+    assert (len(tables["droplets"]), row["n"], row["size_unit"]) == (9, "9", "px")
+    assert sum(not crystal["droplet"] for crystal in tables["crystals"]) == 3
+    assert (row["square_crystals"], row["square_sized"]) == ("9", "8")
+
+
+def test_a_slurry_gives_shares_of_crystals(tmp_path):
+    scenes = [scene(seed, 256, 192, 12) for seed in range(3)]
+    for number, (pixels, _, _) in enumerate(scenes):
+        write(tmp_path / f"in/{number}.png", pixels)
+    tables = screened(tmp_path / "in", tmp_path / "out")
+    (row,) = tables["conditions"]
+    assert (tables["droplets"], row["unit"], row["n"]) == ([], "crystals", "36")
+    assert int(row["square_count"]) == sum(classes.sum() for *_, classes in scenes)
+    widths = np.concatenate(
+        [(xyxy[:, 2] - xyxy[:, 0])[classes == 1] for _, xyxy, classes in scenes]
+    )
+    measured = [float(row[f"square_width_d{p}"]) for p in (10, 50, 90)]
+    assert measured == pytest.approx(np.percentile(widths, [10, 50, 90]), abs=1)
+
+
+def test_a_second_run_does_only_new_files_and_takes_new_conditions(plate, tmp_path, caplog):
+    out = tmp_path / "out"
+    screened(plate, out)
+    write(plate / "c=1_t=9/0.png", emulsion("d" * 12))
+    table = "Folder;Solvent;pH\r\nC=1_T=5;=cmd;7,5\r\nc=1_t=9;water;6\r\nc=2_t=5;water;7\r\nlost;oil;1\r\n"
+    caplog.set_level("INFO", "specks")
+    tables = screened(plate, out, conditions=write(tmp_path / "c.csv", table), setup=Setup(2))
+    assert "7 frames were done already" in caplog.text
+    first, changed, _ = tables["conditions"]
+    assert (first["Solvent"], first["pH"], first["size_unit"]) == ("'=cmd", "7.5", "um")
+    assert (changed["disc_count"], len(tables["droplets"])) == ("12", 96)
+    named = [f"{row['source']} {row['problem']}" for row in tables["problems"]]
+    assert ["c=2_t=9" in text for text in named] == [True, True, False]
+    assert "'lost'" in named[2]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"), [({"want": "wire"}, "disc, square"), ({"x": "pH"}, "c, t")]
+)
+def test_a_wrong_name_is_refused_before_any_work(plate, tmp_path, options, cause):
+    with pytest.raises(SpecksError, match=cause):
+        screened(plate, tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
+
+
+def test_someone_elses_folder_is_left_alone(plate, tmp_path):
+    theirs = write(tmp_path / "out/conditions.csv", "folder,pH\nc=1_t=5,7")
+    with pytest.raises(SpecksError, match="not an empty folder"):
+        screened(plate, tmp_path / "out")
+    screened(plate, tmp_path / "ours")
+    moved = theirs.replace(tmp_path / "ours/conditions.csv")
+    with pytest.raises(SpecksError, match="would be overwritten"):
+        screened(plate, tmp_path / "ours", conditions=moved)
+    assert moved.read_text() == "folder,pH\nc=1_t=5,7"
+
+
+def test_the_simulated_screen_is_a_sound_set_with_its_truth(tmp_path):
+    simulate(tmp_path, 10)
+    dataset = load_dataset(tmp_path).require_sound()
+    assert dataset.class_names == ("wire", "rod", "sheet", "jelly")
+    (sample,) = dataset.split("test")
+    truth = [
+        row
+        for row in rows(tmp_path / "truth/crystals.csv")
+        if row["source"].startswith("images/test")
+    ]
+    centres = (sample.xyxy[:, :2] + sample.xyxy[:, 2:]) / 2
+    inner = [(float(row["x_px"]), float(row["y_px"])) for row in truth]
+    inner = [place for place in inner if min(place) > 50 and max(place) < 590]
+    assert inner
+    assert all(np.hypot(*(centres - place).T).min() < 0.1 for place in inner)
+    assert len(rows(tmp_path / "conditions.csv")) == 9
