@@ -14,6 +14,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import tifffile
 from common import WORK, measure, print_markdown, specks_command
 from scipy.spatial import ConvexHull
 from scipy.spatial.distance import cdist, pdist
@@ -21,6 +22,7 @@ from scipy.spatial.distance import cdist, pdist
 import specks
 from specks.crystals.outlines import measure as measure_crystals
 from specks.images import with_channels
+from specks.simulation.crystals import scene
 from specks.simulation.crystals.dataset import CONDITIONS, simulate
 from specks.simulation.crystals.scene import UM_PER_PX
 from specks.simulation.crystals.shapes import CLASS_NAMES
@@ -152,6 +154,38 @@ def screens() -> None:
     print_markdown(["form", "n", "true width, px", "length", "width"], _size_errors(out))
 
 
+def _time_lapse(path: Path, rate: float, growth_s: float, rng: np.random.Generator) -> None:
+    """Thirty frames a minute apart, from a stage that drifts. `rate` is J, in 1/(m³·s)."""
+    droplets = [scene.fill(own, [rng.integers(3)], 0.8, rng) for own in scene.scatter(rng, 40)]
+    volumes = np.array([4 / 3 * np.pi * (d.radius * UM_PER_PX * 1e-6) ** 3 for d in droplets])
+    onsets, frames = growth_s + rng.exponential(1 / (rate * volumes)), []
+    for number, drift in enumerate(rng.normal(0, 4, (30, 2)).cumsum(0)):
+        moved = [
+            scene.Droplet(
+                droplet.centre + drift,
+                droplet.radius,
+                [shape.moved(drift) for shape in droplet.crystals if onset <= 60 * number],
+            )
+            for droplet, onset in zip(droplets, onsets, strict=True)
+        ]
+        frames.append(scene.render(moved, rng))
+    metadata = {"axes": "TYX", "TimeIncrement": 60, "PhysicalSizeX": UM_PER_PX}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    tifffile.imwrite(path, np.array(frames), metadata=metadata)
+
+
+def nucleation() -> None:
+    folder, rates, rng = HERE / "time-lapses", (3e8, 1e9, 4e9), np.random.default_rng(0)
+    if not folder.exists():
+        for number in range(9):
+            path = folder / f"level{number // 3}" / f"{number}.ome.tif"
+            _time_lapse(path, rates[number // 3], 200, rng)
+    keys = "crystallised", "followed", "rate_per_m3_s", "rate_per_m3_s_low", "rate_per_m3_s_high"
+    found = zip(rates, rows(screened(folder) / "conditions.csv"), strict=True)
+    cells = ([f"{rate:.3g}", *(f"{float(row[key]):.3g}" for key in keys)] for rate, row in found)
+    print_markdown(["true J", *keys], cells)
+
+
 def speed() -> None:
     """The whole command, from its start to its report."""
     files, results = sorted(unseen().glob("images/*/*/*.png"), key=lambda file: file.name), []
@@ -167,5 +201,5 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (droplets, sizes, screens, speed)}
+    jobs = {job.__name__: job for job in (droplets, sizes, screens, nucleation, speed)}
     jobs[sys.argv[1]](*sys.argv[2:])

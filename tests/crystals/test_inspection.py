@@ -36,7 +36,7 @@ def test_simulated_crystals_get_their_droplet_and_their_length(glows):
     errors = []
     for (droplet, shape), crystal in zip(pairs, field.crystals, strict=True):
         assert field.circles[crystal.droplet] == pytest.approx(
-            [*droplet.centre, droplet.radius], abs=4
+            [*droplet.centre, droplet.radius], abs=droplet.radius / 8
         )
         assert crystal.flag == "" or len(droplet.crystals) > 1, CLASS_NAMES[shape.form]
         errors += [] if crystal.flag else [crystal.length / shape.length - 1]

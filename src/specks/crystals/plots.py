@@ -58,7 +58,7 @@ def phase_diagrams(
     shares = totals[:, :-1] / totals[:, -1:]
 
     def diagram(
-        title: str, colours: Sequence[object], labels: Sequence[str], legend: dict[str, tuple]
+        title: str, colours: Sequence[tuple], labels: Sequence[str], legend: dict[str, tuple]
     ) -> dict[str, str]:
         def paint(axes: Axes) -> None:
             if across.is_grid and up.is_grid:
@@ -67,13 +67,15 @@ def phase_diagrams(
                 axes.imshow(cells, origin="lower", aspect="auto", interpolation="none")
                 axes.grid(False)
             else:
-                axes.scatter(*places.T, 40, colours, edgecolors="grey", linewidths=0.3)
+                axes.scatter(
+                    places[:, 0], places[:, 1], 40, colours, edgecolors="grey", linewidths=0.3
+                )
             across.label(axes, "x")
             up.label(axes, "y")
             if across.is_grid and up.is_grid and len(across.places) <= 12 and len(up.places) <= 12:
                 size = min(9, 66 / len(across.places))
-                for place, label in zip(places.tolist(), labels, strict=True):
-                    axes.text(*place, label, ha="center", va="center", size=size)
+                for (left, bottom), label in zip(places.tolist(), labels, strict=True):
+                    axes.text(left, bottom, label, ha="center", va="center", size=size)
             else:  # no room for words
                 patches = [Patch(color=colour) for colour in legend.values()]
                 axes.legend(patches, list(legend), loc="upper left", bbox_to_anchor=(1, 1))
@@ -103,7 +105,8 @@ def ranking_plot(best: Sequence[Outcome], form: int, name: str) -> dict[str, str
     def paint(axes: Axes) -> None:
         shares = [outcome.forms[form].share for outcome in best]
         rows = range(len(best))
-        axes.hlines(rows, *np.array([share["interval"] for share in shares]).T, f"C{form}")
+        lows, highs = zip(*(share["interval"] for share in shares), strict=True)
+        axes.hlines(rows, lows, highs, f"C{form}")
         axes.plot([share["share"] for share in shares], rows, "o", color=f"C{form}")
         axes.set_yticks(rows, [outcome.name[-24:] for outcome in best])
         axes.set(xlim=(-0.02, 1.02), ylim=(len(best) - 0.5, -0.5))

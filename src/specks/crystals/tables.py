@@ -145,7 +145,7 @@ def write_conditions(path: Path, outcomes: Sequence[Outcome], forms: Sequence[st
         for name, form in zip(forms, outcome.forms, strict=True):
             row |= {f"{name}_{key}": cell for key, cell in _size_cells(form).items()}
         rows.append(row | (_kinetics_cells(outcome.kinetics) if outcome.kinetics else {}))
-    figures = list(max(rows, key=len, default={}))
+    figures = list({figure: None for row in rows for figure in row})
     variables = outcomes[0].values if outcomes else ()
     headings = (f"{name} (setting)" if name in figures else name for name in variables)
     with staged_table(path, ["condition", *headings, *figures]) as table:

@@ -225,7 +225,7 @@ def read_conditions(file: StrPath, sources: Sequence[StrPath] = ()) -> Condition
     rows: dict[tuple[str, ...], Row] = {}
     for line, name in names.items():
         if not _parts(name):
-            raise FileError(file, f"has nothing under {name_column!r}", line)
+            raise FileError(file, f"has nothing under {name_column!r}; each row needs a name", line)
         row = Row(line, name, {heading: column[line] for heading, column in columns.items()})
         if (first := rows.setdefault(_parts(name), row)).values != row.values:
             raise FileError(file, f"gives {name!r} other settings than line {first.line}", line)

@@ -78,7 +78,7 @@ def detect_all(
             if step.record:
                 yield step.record
                 if folder:
-                    folder.add(step.record, step.frame and step.frame.pixels, step.extra)
+                    folder.add(step.record, step.frame.pixels if step.frame else None, step.extra)
             if folder and step.is_last:
                 folder.end_source()
     if journal:  # the folder is the user's now: a later run must not undo corrected labels

@@ -51,7 +51,7 @@ class _Piece(NamedTuple):
 
 def _piece(contrast: NDArray, level: float, box: list[int]) -> _Piece:
     """The piece above `level` whose bounds agree best with the box."""
-    above = cv2.compare(contrast, level, cv2.CMP_GT)
+    above = (contrast > level).view(np.uint8)
     best = _Piece(0, math.inf, None)
     x1, y1, x2, y2 = box
     for outline in cv2.findContours(above, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
@@ -77,6 +77,7 @@ def _half_height(inner: NDArray) -> float:
 
 def _corners_meet(piece: _Piece, box: list[int], zoom: int) -> bool:
     """Blur rounds a tilted block's corners, so it falls short of a box that is right."""
+    assert piece.outline is not None
     sides = np.ptp(cv2.boxPoints(cv2.minAreaRect(piece.outline)), axis=0) + 1
     return abs(box[2] - box[0] + box[3] - box[1] - sides.sum()) / 4 < 0.4 * zoom
 

@@ -1,14 +1,14 @@
 """A simulated screen of nine conditions as a data set, with all that is true of it."""
 
-from collections.abc import Iterable
-from contextlib import ExitStack, closing
+import csv
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from specks import boxes
-from specks.outputs.tables import Table
 from specks.simulation.crystals import scene
 from specks.simulation.crystals.scene import SIDE, UM_PER_PX, Droplet
 from specks.simulation.crystals.shapes import CLASS_NAMES, JELLY
@@ -68,28 +68,20 @@ def _place(index: int) -> tuple[Condition, str, str]:
     return condition, _SPLITS[turn % len(_SPLITS)], f"{condition.name}/field{index:05}.png"
 
 
-def _write_table(path: Path, columns: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
-    with closing(Table(path, columns)) as table:
-        table.add(rows)
-
-
 def _write_truth(out: Path, images: int, seed: int) -> None:
     (out / "truth").mkdir()
-    _write_table(
-        out / "conditions.csv",
-        ["folder", "concentration_mg_ml", "antisolvent_percent", "um_per_px"],
-        ([*condition[:3], UM_PER_PX] for condition in CONDITIONS),
-    )
-    _write_table(
-        out / "truth" / "conditions.csv",
-        ["condition", *(f"{name}_fraction" for name in CLASS_NAMES)],
-        ([condition.name, *condition.shares] for condition in CONDITIONS),
-    )
     with ExitStack() as stack:
-        droplets, crystals = (
-            stack.enter_context(closing(Table(out / "truth" / f"{name}.csv", columns)))
-            for name, columns in _TRUTH.items()
-        )
+
+        def table(name: str, *columns: str) -> Callable[[Iterable[Iterable[object]]], None]:
+            writer = csv.writer(stack.enter_context((out / name).open("w", newline="")))
+            writer.writerow(columns)
+            return writer.writerows
+
+        variables = "concentration_mg_ml", "antisolvent_percent", "um_per_px"
+        table("conditions.csv", "folder", *variables)([*c[:3], UM_PER_PX] for c in CONDITIONS)
+        shares = table("truth/conditions.csv", "condition", *(f"{n}_fraction" for n in CLASS_NAMES))
+        shares([condition.name, *condition.shares] for condition in CONDITIONS)
+        droplets, crystals = (table(f"truth/{name}.csv", *_TRUTH[name]) for name in _TRUTH)
         for index in range(images):
             condition, split, name = _place(index)
             source = f"images/{split}/{name}"
@@ -97,11 +89,11 @@ def _write_truth(out: Path, images: int, seed: int) -> None:
             for droplet in droplets_of(condition, np.random.default_rng([seed, index])):
                 form = CLASS_NAMES[droplet.crystals[0].form] if droplet.crystals else ""
                 if (abs(droplet.centre - SIDE / 2) <= SIDE / 2 - droplet.radius).all():
-                    droplets.add([[source, *np.round([*droplet.centre, droplet.radius], 2), form]])
+                    droplets([[source, *np.round([*droplet.centre, droplet.radius], 2), form]])
                 for shape in droplet.crystals:
                     if (abs((centre := boxes.centres(shape.xyxy)) - SIDE / 2) < SIDE / 2).all():
                         sizes = np.r_[shape.length, shape.width, shape.area * UM_PER_PX] * UM_PER_PX
-                        crystals.add([[source, *centre.round(2), form, *sizes.round(2)]])
+                        crystals([[source, *centre.round(2), form, *sizes.round(2)]])
 
 
 def simulate(out: Path, images: int = 162, seed: int = 0) -> None:
