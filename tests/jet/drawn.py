@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-_FINE = 6  # samples along a pixel's side
+_FINE = 4  # samples along a pixel's side
 
 
 def sphere(diameter):
@@ -60,7 +60,9 @@ class Drawing:
             lambda u, v: np.hypot((u - along) / long, (v - across) / wide) < 1,
             value,
         )
-        return self.ball(along, glint * diameter, across, stretch, value=0) if glint else self
+        return (
+            self.ball(along, glint * diameter, across, stretch, value=0) if glint > 0.01 else self
+        )
 
     def cone(self, first, last, width, last_width=None):
         last_width = width if last_width is None else last_width
@@ -104,3 +106,36 @@ class Drawing:
         picture += np.random.default_rng(seed).normal(0, noise, picture.shape)
         white = 255 if max(light, ink) <= 255 else 65535
         return picture.round().clip(0, white).astype(np.uint8 if white == 255 else np.uint16)
+
+
+@dataclass(frozen=True)
+class Truth:
+    diameter: float
+    spacing: float
+    breakoff: float
+    direction: str
+    angle: float
+
+
+def any_jet(seed, diameters=(20, 64)):
+    """A clean jet under any light, at any scale, depth and heading, and what is true of it."""
+    rng = np.random.default_rng(seed)
+    diameter = math.exp(rng.uniform(*np.log(diameters)))
+    spacing, breakoff, nozzle = diameter * rng.uniform((1.8, 2, 1), (4, 8, 2))
+    length, width = int(nozzle + breakoff + 5 * spacing), int(diameter * rng.choice([3, 5, 9]))
+    turn, angle = int(rng.integers(4)), rng.uniform(-2, 2)
+    drawing = Drawing(*((width, length) if turn % 2 else (length, width)), 90 * turn + angle)
+    if nozzle := nozzle * (rng.random() < 0.4):
+        drawing.cone(-3 * diameter, nozzle, diameter * rng.uniform(2, 8))
+    drop = {"glint": rng.choice([0, 0.2, 0.35]), "stretch": rng.choice([0.85, 1, 1.2])}
+    drawing.jet(diameter, nozzle + breakoff, spacing, bead=rng.random() < 0.5, **drop)
+    gain, light = rng.choice([1, 1, 16, 257]), rng.uniform(90, 240)
+    levels = [light, light * rng.uniform(0, 0.4)][:: -1 if rng.random() < 0.15 else 1]
+    optics = rng.uniform(0, 1.5), gain * rng.uniform(0, 5), rng.uniform(0, 0.4)
+    pixels = drawing.pixels(*gain * np.array(levels), *optics, seed)
+    return pixels, Truth(diameter, spacing, breakoff, ("right", "down", "left", "up")[turn], angle)
+
+
+def paper_sized(seed=0, breakoff=200, spacing=60, diameter=24, **faults):
+    """136×1020, running down."""
+    return Drawing(136, 1020).jet(diameter, breakoff, spacing, **faults).pixels(seed=seed)

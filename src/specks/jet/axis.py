@@ -93,7 +93,7 @@ class Axis:
         return foot if is_past else face
 
     def _foot(self) -> float | None:
-        """Where a long jet comes out of something dim, such as glass that is too clear for a face."""
+        """Where a long jet comes out of something dim, such as glass too clear to have a face."""
         size, (beside, on_axis) = round(self.scene.size), self._upstream
         is_long = self.is_on_line & (self.last - self.first > 5 * size) & (self.first < 0)
         foot = float(self.first[is_long].min(initial=0))

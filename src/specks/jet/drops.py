@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from specks import boxes
 from specks.jet.axis import Axis
 from specks.jet.bodies import NO_BODY, SATELLITE_SHARE, SOLID, Matched, main_diameter
-from specks.jet.pieces import SHARP, Piece, pieces_of
+from specks.jet.pieces import SHARP, Piece, apart, pieces_of
 from specks.jet.reading import BALL, SATELLITE, STICK_TOGETHER, TRAILING_TAIL, Drop
 from specks.measurement.revolution import Rows, sphere_diameter
 
@@ -68,7 +68,7 @@ class Drops:
 
     def __iter__(self) -> Iterator[Drop]:
         outlined = map(self._outlined, self._sized)
-        unowned = self._matched.findings.get(NO_BODY, ())
+        unowned = apart(self._matched.found.xyxy, self._matched.findings.get(NO_BODY, []))
         return filter(None, chain(outlined, map(self._pale, unowned)))
 
     def _said(self, piece: Piece) -> str | None:
@@ -77,20 +77,11 @@ class Drops:
     def _is_in_line(self, across: float) -> bool:
         return not self._is_train or abs(across) < self._main
 
-    def _has_faint_tail(self, sized: _Sized) -> bool:
-        """The detector sees a tail that the outline lacks, and that has not pinched off."""
-        if self._said(sized.piece) != TRAILING_TAIL or sized.elongation >= _ROUND:
-            return False
-        matched, bodies = self._matched, self._matched.bodies
-        shared = boxes.intersection(matched.found.xyxy[sized.piece.finding], bodies.xyxy)
-        is_inside = (shared > 0.3 * boxes.area(bodies.xyxy)) & (bodies.darkness > SHARP * self._ink)
-        others = set(np.flatnonzero(is_inside).tolist()) - {sized.piece.body}
-        return not others & matched.findings.keys()
-
     def _has_tail(self, sized: _Sized) -> bool:
-        if sized.elongation < _ROUND:
-            return not sized.is_cut and self._has_faint_tail(sized)
-        if (said := self._said(sized.piece)) == TRAILING_TAIL:
+        said = self._said(sized.piece)
+        if sized.elongation < _ROUND:  # the detector may see a tail that is too faint to outline
+            return said == TRAILING_TAIL and not (sized.is_cut or sized.piece.has_lost_tail)
+        if said == TRAILING_TAIL:
             return True
         widths = self._rows.width[sized.piece.start : sized.piece.stop]
         thin = np.count_nonzero(widths < 0.5 * sized.width) / sized.width

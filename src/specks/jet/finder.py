@@ -66,6 +66,14 @@ def _strip(found: Detections, size: float, frame_wh: tuple[int, int]) -> tuple[s
     return spans[1], spans[0]
 
 
+def _is_unbroken(grey: NDArray, reading: Reading) -> bool:
+    """A jet without drops gives the detector nothing to find, except dust that is finer than it."""
+    if reading.has_jet or len(reading.mains) > 2 or lighting.is_flat(grey):
+        return False
+    least = 0.9 if reading.mains and reading.has_nozzle else 0.3  # a needle is a long line too
+    return lighting.column_width(grey, least) > (reading.diameter or 0)
+
+
 class Finder:
     """It keeps nothing between frames, so that they can be read in several places."""
 
@@ -151,10 +159,11 @@ class Finder:
             reading, view = self._with_starter(grey, view)
         else:
             reading, view = self._with_own_model(frame, grey, view)
+        if _is_unbroken(grey, reading):
+            return Reading(has_jet=True), view
         if not (reading.drop_size or reading.has_jet):
-            has_jet = not lighting.is_flat(grey) and lighting.has_column(grey)
-            has_picture = has_jet or lighting.has_picture(grey, self.settings.bits or frame.bits)
-            return replace(reading, has_jet=has_jet, has_picture=has_picture), view
+            bits = self.settings.bits or frame.bits
+            return replace(reading, has_picture=lighting.has_picture(grey, bits)), view
         if len(reading.mains) > 2 and not 0.8 < view.train_px / (reading.diameter or 1) < 1.25:
             view = view._replace(train_px=reading.diameter or 0)
         return reading, view._replace(direction=reading.direction or view.direction)

@@ -36,15 +36,16 @@ def has_picture(grey: NDArray, bits: int | None) -> bool:
     return bool(least < most and 0.08 * white < light_of(grey) and grey.mean() < 0.98 * white)
 
 
-def has_column(grey: NDArray) -> bool:
-    """Whether a long, narrow line runs through it: a jet with no drops to find."""
-    grey = images.rescaled(grey, 2.0 ** -max(round(math.log2(min(grey.shape) / 200)), 0))
+def column_width(grey: NDArray, least_share: float) -> float:
+    """Of a narrow line that is at least this share of the frame long, or 0."""
+    step = 2 ** max(round(math.log2(min(grey.shape) / 200)), 0)
+    grey = images.rescaled(grey, 1 / step)
     for is_inverted in (False, True):
         scene = Backlit(with_dark_liquid(grey, is_inverted), max(min(grey.shape) / 6, 4))
         ink = max(float(scene.coarse_shadow.max()), 1.5 * LEAST_INK)
         wet = scene.wet(1.5 * ink if is_inverted else ink)
         for contour in cv2.findContours(wet, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
             width, length = sorted(cv2.minAreaRect(contour)[1])
-            if length > max(5 * width, 0.3 * max(grey.shape)) and width > 1:
-                return True
-    return False
+            if length > max(5 * width, least_share * max(grey.shape)) and width > 1:
+                return float(step * width)
+    return 0

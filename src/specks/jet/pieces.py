@@ -4,6 +4,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from specks import boxes
 from specks.jet.axis import Axis
@@ -20,6 +21,17 @@ class Piece(NamedTuple):
     stop: int
     finding: int | None  # None if only its outline gives it away
     is_part: bool = False
+    has_lost_tail: bool = False
+
+
+def apart(xyxy: NDArray, rows: list[int]) -> list[int]:
+    """These boxes, less any that mostly covers or lies in an earlier one."""
+    kept: list[int] = []
+    for row in rows:
+        smaller = np.minimum(boxes.area(xyxy[kept]), boxes.area(xyxy[row]))
+        if not (boxes.intersection(xyxy[kept], xyxy[row]) > 0.5 * smaller).any():
+            kept.append(row)
+    return kept
 
 
 def _distinct(matched: Matched, findings: list[int], is_jet: bool) -> list[int]:
@@ -29,12 +41,7 @@ def _distinct(matched: Matched, findings: list[int], is_jet: bool) -> list[int]:
         findings = mains  # a bead on a ligament is no satellite yet
     elif not mains:
         return findings[:1]
-    xyxy, kept = matched.found.xyxy, list[int]()
-    for finding in sorted(findings, key=lambda finding: not matched.is_main[finding]):
-        smaller = np.minimum(boxes.area(xyxy[kept]), boxes.area(xyxy[finding]))
-        if not (boxes.intersection(xyxy[kept], xyxy[finding]) > 0.5 * smaller).any():
-            kept.append(finding)
-    return kept
+    return apart(matched.found.xyxy, sorted(findings, key=lambda row: not matched.is_main[row]))
 
 
 def _split(
@@ -72,9 +79,26 @@ def _unfound(matched: Matched, axis: Axis, jet: int | None) -> list[int]:
     ]
 
 
+def _pinched_off(matched: Matched, axis: Axis, finding: int) -> list[int]:
+    """Bodies in a tail's box that have left its head. A thread too faint to see would be longer."""
+    if matched.labels[finding] != TRAILING_TAIL:
+        return []
+    bodies, head = matched.bodies, matched.owners[finding]
+    if axis.last[head] - axis.first[head] > 1.3 * matched.size:
+        return []
+    shared = boxes.intersection(matched.found.xyxy[finding], bodies.xyxy)
+    is_inside = (shared > 0.3 * boxes.area(bodies.xyxy)) & (bodies.darkness > SHARP * matched.ink)
+    return [
+        body
+        for body in np.flatnonzero(is_inside).tolist()
+        if body != head
+        and (body in matched.findings or axis.first[head] - axis.last[body] < 0.15 * matched.size)
+    ]
+
+
 def pieces_of(matched: Matched, axis: Axis, rows: Rows, jet: int | None) -> list[Piece]:
     starts, stops = rows.start.tolist(), rows.stop.tolist()
-    pieces = [Piece(body, starts[body], stops[body], None) for body in _unfound(matched, axis, jet)]
+    pieces, unfound = [], set(_unfound(matched, axis, jet))
     for body, findings in matched.findings.items():
         if body == NO_BODY or (axis.nozzle is not None and axis.last[body] < axis.nozzle + 2):
             continue
@@ -83,5 +107,8 @@ def pieces_of(matched: Matched, axis: Axis, rows: Rows, jet: int | None) -> list
         if len(findings) > 1 or (findings and body == jet):
             pieces += _split(matched, axis, rows, body, findings, body == jet)
         elif findings:
-            pieces.append(Piece(body, starts[body], stops[body], findings[0]))
-    return pieces
+            lost = _pinched_off(matched, axis, findings[0])
+            unfound.update(lost)
+            pieces.append(Piece(body, starts[body], stops[body], findings[0], False, bool(lost)))
+    unfound -= {jet, *matched.findings}
+    return pieces + [Piece(body, starts[body], stops[body], None) for body in sorted(unfound)]

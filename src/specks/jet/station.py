@@ -22,6 +22,7 @@ from specks.plc.link import CONFIRM
 from specks.records.database import Entry
 from specks.records.recorder import Recorder
 from specks.settings import read_settings
+from specks.sources.live import SILENCE_LIMIT_S
 
 GOOD_FILE = "good.toml"
 _TICK_S, _TREND_STEP_S, _TREND_POINTS, _ENTRY_EVERY_S = 0.05, 0.5, 1200, 10
@@ -141,12 +142,13 @@ class Station:
                     self._alarm_stored = False
 
     def _tick(self) -> None:
-        plotted_at = entered_at = time.monotonic()
+        began = plotted_at = entered_at = time.monotonic()
         plotted_frame = -1
         while not self._closing.wait(_TICK_S):
             self._heartbeat, now = (self._heartbeat + 1) % _WORD, time.monotonic()
             with self._lock:
-                if self._is_silent:
+                # A camera that is slow to start is not healthy, but no cause for an alarm.
+                if self._is_silent and (self._latest or now - began > SILENCE_LIMIT_S):
                     self._note(NO_PICTURE, None)
                 status, recent = self._noted, list(self._recent)
             if status and now - plotted_at >= _TREND_STEP_S:

@@ -1,0 +1,84 @@
+import csv
+import json
+from itertools import product
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from jet.drawn import paper_sized
+from support import specks, write
+
+from specks.datasets.conditions import read_conditions
+from specks.errors import FileError
+from specks.jet import demo
+from specks.jet.settings import WatchSettings
+from specks.jet.survey import survey
+from specks.jet.window import find_window, setting_columns
+
+
+def test_the_map_recommends_the_middle_of_the_clean_region(tmp_path):
+    clean, faulty = paper_sized()[:640], paper_sized(satellites=range(99))[:640]
+    rows = ["Nr;Aufnahme;<b>Druck</b>;=Spannung;Frequency (kHz);Notes"]
+    for number, (pressure, volts) in enumerate(product((1, 2, 3, 4), (10, 20, 30))):
+        write(tmp_path / f"läufe/{number}.png", clean if pressure > 1 else faulty)
+        rows.append(f"{number};läufe\\{number}.png;{pressure},5;{volts};60;take {number % 2}")
+    table = write(tmp_path / "t.csv", "\ufeff" + "\r\n".join(rows))
+    result = specks("jet", "map", table, "--out", tmp_path / "map", "--um-per-px", 5, "--json")
+    summary = json.loads(result.stdout)
+    assert summary["recommended"] == {"<b>Druck</b>": 3.5, "=Spannung": 20}
+    assert [row["state"] for row in summary["recordings"]] == ["satellites"] * 3 + ["ok"] * 9
+    assert summary["recordings"][5]["velocity_m_s"] == pytest.approx(18, rel=0.01)
+    page = (tmp_path / "map/report.html").read_text("utf-8")
+    assert page.count("data:image/jpeg") == 12
+    assert "<b>Druck" not in page
+    with (tmp_path / "map/map.csv").open(encoding="utf-8-sig") as file:
+        assert not any(cell.startswith("=") for cell in next(csv.reader(file)))
+
+
+def test_what_cannot_be_read_or_is_not_clean_is_not_recommended(tmp_path):
+    write(tmp_path / "a.png", paper_sized(tails=range(99)))
+    write(tmp_path / "b.png", b"not a picture")
+    table = write(tmp_path / "t.csv", "file,volts\na.png,1\nb.png,2\n")
+    result = survey(table, WatchSettings())
+    assert [each.state for each in result.recordings] == ["tails", "unreadable"]
+    assert result.window.best is None
+    with pytest.raises(FileError, match=r"t\.csv:3: .*c\.png: no such file"):
+        survey(write(table, "file,volts\na.png,1\nc.png,2\n"), WatchSettings())
+
+
+def test_the_papers_table_has_two_settings(tmp_path):
+    levels = product((80, 140, 200), ((150, 40), (170, 44.2), (200, 53)))
+    rows = [
+        f"{n}.avi,{n},{dial},{psi},{amplitude}" for n, (amplitude, (dial, psi)) in enumerate(levels)
+    ]
+    text = "\n".join(["video,Sequence No.,Pressure Setting,Pressure (psi),Amplitude", *rows])
+    table = read_conditions(write(tmp_path / "t.csv", text))
+    assert setting_columns(table) == ["Pressure Setting", "Amplitude"]
+    assert setting_columns(table, ["pressure_psi"]) == ["Pressure (psi)"]
+
+
+@given(*[st.integers(0, 3)] * 4, st.integers(0, 2), st.floats(0.01, 1000))
+def test_a_clean_square_has_its_centre_recommended_in_any_units(
+    left, right, below, above, reach, unit
+):
+    grid = product(
+        range(-reach - left, reach + right + 1), range(-reach - below, reach + above + 1)
+    )
+    is_clean = {(x * unit, y + 40.0): max(abs(x), abs(y)) <= reach for x, y in grid}
+    assert find_window(is_clean).best == (0, 40)
+
+
+def test_each_ink_has_a_window_of_its_own():
+    is_clean = {(ink, float(v)): v == 2 or ink == "b" for ink in "ab" for v in range(5)}
+    assert find_window(is_clean).best == ("b", 2)
+
+
+def test_the_demo_writes_a_map_and_serves_the_page(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(demo, "_FRAMES_EACH", 1)
+    monkeypatch.setattr(demo, "_SHIFT", demo._SHIFT[:3])
+    demo.show(tmp_path, 0)
+    states = [
+        row["state"] for row in json.loads((tmp_path / "map/map.json").read_text())["recordings"]
+    ]
+    assert (states[1], states[4], states[8]) == ("satellites", "ok", "tails")
+    assert "frame 0: ok" in capsys.readouterr().out

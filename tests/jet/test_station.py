@@ -1,0 +1,142 @@
+import csv
+import re
+import shutil
+import subprocess
+from contextlib import ExitStack, closing
+
+import httpx
+import pytest
+from jet.drawn import paper_sized
+from support import eventually, write
+
+from specks.errors import SpecksError
+from specks.jet.run import Replay, Run
+from specks.jet.settings import StationSettings
+from specks.jet.station import Status
+from specks.records.database import Database
+from specks.sources.frame import Frame
+
+CLEAN, FAULTY = paper_sized(), paper_sized(satellites=range(99))
+
+
+@pytest.fixture
+def start(tmp_path):
+    with ExitStack() as stack:
+
+        def begin(source="frames", **changes):
+            stack.close()
+            links = {"page": {"listen": "0"}, "plc": {"listen": "0"}, "store": tmp_path / "store"}
+            given = {"um_per_px": 5, "frequency_hz": 60_000, "steady_frames": 1, "silence_s": 60}
+            settings = StationSettings(**links | given | changes)
+            return stack.enter_context(closing(Run(source, settings, Replay())))
+
+        yield begin
+
+
+def show(run, pixels):
+    run.station.show(run.watcher(Frame(pixels, "drawn")))
+
+
+@pytest.mark.skipif(not shutil.which("mbpoll"), reason="needs mbpoll")
+def test_mbpoll_reads_the_status_and_confirms_the_alarm(start):
+    run = start()
+
+    def mbpoll(*arguments):
+        output = subprocess.check_output(
+            ["mbpoll", "-0", "-1", "-p", str(run.plc.port), *arguments], text=True
+        )
+        return [int(value) for value in re.findall(r"\]:\s+(\d+)", output)]
+
+    def status():
+        return Status(*mbpoll("-r", "0", "-t", "3", "-c", "9", "127.0.0.1"))
+
+    assert status()[:2] == (0, 1)
+    show(run, FAULTY)
+    assert status()[:3] == (0, 5, 100)
+    show(run, CLEAN)
+    seen = status()
+    assert (seen.healthy, seen.status, seen.alarm) == (1, 0, 1)
+    assert (seen.velocity, seen.breakoff, seen.diameter) == pytest.approx(
+        (1800, 1000, 1200), rel=0.01
+    )
+    mbpoll("-r", "1", "-t", "4", "127.0.0.1", "1")
+    assert status().alarm == 0
+    eventually(lambda: status().heartbeat != seen.heartbeat)
+
+
+def test_a_slow_start_is_no_alarm_but_silence_after_it_is(start):
+    run = start(silence_s=0.2)
+    eventually(lambda: run.station.status().heartbeat > 6)
+    assert (run.station.status().healthy, run.station.alarm) == (0, False)
+    show(run, CLEAN)
+    eventually(lambda: run.station.alarm)
+    assert run.station.status()[:2] == (0, 1)
+
+
+def test_alarms_their_frames_and_the_good_state_outlast_a_restart(start, tmp_path):
+    run = start()
+    show(run, CLEAN)
+    httpx.post(f"{run.page}api/good", trust_env=False).raise_for_status()
+    show(run, FAULTY)
+    run = start()
+    assert run.station.alarm
+    assert Database(tmp_path / "store").frames(2)[0].exists()
+    show(run, paper_sized(breakoff=300))
+
+    def rows():
+        text = httpx.get(f"{run.page}api/records.csv", trust_env=False).content.decode("utf-8-sig")
+        return list(csv.DictReader(text.splitlines()))
+
+    eventually(lambda: len(rows()) == 3)
+    assert [row["status"] for row in rows()] == ["ok", "satellites", "drift"]
+    assert float(rows()[2]["breakoff_um"]) == pytest.approx(1500, rel=0.01)
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_an_operator_watches_and_confirms_in_chromium(start):
+    from playwright.sync_api import expect, sync_playwright
+
+    run = start()
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        asked = []
+        page.on("request", lambda request: asked.append(request.url))
+        page.goto(run.page)
+        expect(page.locator("#word")).to_have_text("NO PICTURE")
+        show(run, FAULTY)
+        expect(page.locator("#word")).to_have_text("SATELLITES")
+        page.click("#good")
+        expect(page.locator("#said")).to_contain_text("nothing is saved")
+        show(run, CLEAN)
+        expect(page.locator("#values")).to_contain_text("18.00 m/s")
+        expect(page.locator("#view")).to_be_visible()
+        expect(page.locator("#trends figure").first).to_have_text("velocity, m/s")
+        page.click("#confirm")
+        expect(page.locator("#alarm")).to_be_hidden()
+        page.route("**/api/**", lambda route: route.abort())
+        expect(page.locator("#word")).to_have_text("NO LINK")
+    assert all(url.startswith(run.page) for url in asked)
+
+
+def test_an_emulated_camera_is_watched_and_an_absent_one_is_no_picture(
+    start, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PYLON_CAMEMU", "2")
+    for seed in range(3):
+        write(tmp_path / f"served/{seed}.png", paper_sized(seed))
+    files = {
+        "TestImageSelector": "Off",
+        "ImageFileMode": "On",
+        "ImageFilename": str(tmp_path / "served"),
+    }
+    camera = {"features": files, "sensor_region": (0, 0, 136, 1020)}
+    with closing(iter(start("basler:0815-0001", camera=camera))) as records:
+        assert next(records)["velocity_m_s"] == pytest.approx(18, rel=0.01)
+    run = start("basler:0815-0009")
+    assert next(iter(run))["status"] == "no-picture"
+    assert run.station.alarm
+
+
+def test_a_recording_cannot_answer_a_real_plc(start):
+    with pytest.raises(SpecksError, match="only on loopback"):
+        start(plc={"listen": "192.0.2.1:502", "allow": ["192.0.2.2"]})
