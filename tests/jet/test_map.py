@@ -11,9 +11,10 @@ from support import specks, write
 from specks.datasets.conditions import read_conditions
 from specks.errors import FileError
 from specks.jet import demo
+from specks.jet.columns import setting_columns
 from specks.jet.settings import WatchSettings
 from specks.jet.survey import survey
-from specks.jet.window import find_window, setting_columns
+from specks.jet.window import find_window
 
 
 def test_the_map_recommends_the_middle_of_the_clean_region(tmp_path):
@@ -55,6 +56,14 @@ def test_the_papers_table_has_two_settings(tmp_path):
     table = read_conditions(write(tmp_path / "t.csv", text))
     assert setting_columns(table) == ["Pressure Setting", "Amplitude"]
     assert setting_columns(table, ["pressure_psi"]) == ["Pressure (psi)"]
+
+
+@pytest.mark.parametrize("cells", [("40", "#DIV/0!", "53"), ("40 psi", "44 psi", "53 psi")])
+def test_numbers_that_read_as_text_are_refused(tmp_path, cells):
+    rows = (f"{number}.avi,{cell},{number % 2}" for number, cell in enumerate(cells))
+    table = read_conditions(write(tmp_path / "t.csv", "\n".join(["video,pressure,volts", *rows])))
+    with pytest.raises(FileError, match="under 'pressure' is not a number"):
+        setting_columns(table)
 
 
 @given(*[st.integers(0, 3)] * 4, st.integers(0, 2), st.floats(0.01, 1000))

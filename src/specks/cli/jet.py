@@ -53,6 +53,8 @@ def _settings(given: dict[str, Any], file: Path | None = None) -> "StationSettin
             changes[name] = value.split(",")
         elif name in ("page", "plc"):
             changes[name] = {"listen": value}
+    if "region" in changes and len(changes["region"]) != 4:
+        raise typer.BadParameter("--region is X1,Y1,X2,Y2")
     try:
         settings = StationSettings.model_validate(changes)
     except ValidationError as error:

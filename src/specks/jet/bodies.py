@@ -41,7 +41,7 @@ def _owners(found: Detections, bodies: Silhouettes) -> NDArray:
     centres = boxes.centres(found.xyxy).astype(np.float32)
     distance, nearest = cv2.batchDistance(centres, bodies.points[::3].copy(), cv2.CV_32F, K=1)
     reach = 0.6 * boxes.sides(found.xyxy).max(1) + 1
-    owners = np.where(distance[:, 0] < reach, bodies.owner[3 * nearest[:, 0]], NO_BODY)
+    owners = np.where(distance[:, 0] < reach, bodies.owner[3 * nearest[:, 0].astype(int)], NO_BODY)
     for row, label in enumerate(found.labels):
         if label == TRAILING_TAIL:  # a faint tail falls into pieces, and the head is the largest
             shared = boxes.intersection(found.xyxy[row], bodies.xyxy)

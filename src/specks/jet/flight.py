@@ -12,7 +12,7 @@ _FITTED = 8  # frames
 
 class Flight:
     def __init__(self) -> None:
-        self._track: deque[tuple[float, float, float]] = deque(maxlen=_FITTED)  # delay, x, y
+        self._track: deque[tuple[float, ...]] = deque(maxlen=_FITTED)  # delay, x, y
 
     def _velocity(self) -> NDArray | None:
         track = np.array(self._track).reshape(-1, 3)

@@ -16,12 +16,13 @@ COLOURS = {label: class_colour(index) for index, label in enumerate(LABELS)} | {
     "break-off": (255, 255, 255),
     "end of the break-off zone": (255, 140, 0),
 }
-LONGEST_PX = 1200
+_LONGEST_PX = 4000
 
 
-def drawn(sight: Sight, longest: float = LONGEST_PX) -> NDArray:
+def drawn(sight: Sight, most_pixels: float = 1_000_000) -> NDArray:
     frame, reading, record = sight
-    scale = min(longest / max(frame.width, frame.height), 1)
+    scale = math.sqrt(most_pixels / (frame.width * frame.height))
+    scale = min(scale, _LONGEST_PX / max(frame.width, frame.height), 1)
     scale = max(scale, min(2 / min(frame.width, frame.height), 1))
     canvas = images.viewable(images.rescaled(frame.pixels, scale)).copy()
     for drop in reading.drops:

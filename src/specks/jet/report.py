@@ -45,10 +45,11 @@ def _map(
         size = min(200, 9000 / len(recordings) ** 0.9)
         for state, (colour, marker) in _MARKS.items():
             if chosen := [recording for recording in recordings if recording.state == state]:
-                chart.scatter(*places(chosen), s=size, c=colour, marker=marker, label=state)
+                x, y = places(chosen)
+                chart.scatter(x, y, s=size, c=colour, marker=marker, label=state)
         if best := [r for r in recordings if r.setting == survey.window.best]:
-            ring = {"facecolors": "none", "edgecolors": "black", "label": "recommended"}
-            chart.scatter(*places(best), s=3 * size, **ring)  # type: ignore[arg-type]
+            x, y = places(best)
+            chart.scatter(x, y, 3 * size, "none", edgecolors="black", label="recommended")
         for set_ticks, values in zip(
             (chart.set_xticks, chart.set_yticks), places(recordings), strict=True
         ):

@@ -87,7 +87,7 @@ class Run:
 
     def _recorded(self) -> Iterator[Frame]:
         """An unreadable file counts as a dropped frame, so that later ones keep their delays."""
-        store = self.station and self.station.settings.store
+        store = self.station.settings.store if self.station else None
         for _ in itertools.count() if self._replay.loop else range(1):
             for frame in read_frames(self._source, on_error=self._failed, skip=store):
                 yield replace(frame, dropped=self.failures)

@@ -56,7 +56,7 @@ class Station:
         self.good_file = good_file or (settings.store and settings.store / GOOD_FILE)
         if settings.store and not watcher.good and (settings.store / GOOD_FILE).exists():
             watcher.good = read_settings(settings.store / GOOD_FILE, GoodState)
-        self.recorder = settings.store and Recorder(settings.store, settings.keep)
+        self.recorder = Recorder(settings.store, settings.keep) if settings.store else None
         self._alarm_stored = bool(self.recorder and self.recorder.database.newest_alarm())
         self.alarm = self._alarm_stored
         self.trend: deque[dict[str, Any]] = deque(maxlen=_TREND_POINTS)

@@ -14,25 +14,22 @@ from specks import images
 from specks.datasets.conditions import Conditions, Row, read_conditions
 from specks.errors import FileError, validated
 from specks.files import name_order
-from specks.jet.picture import LONGEST_PX, drawn
+from specks.jet.columns import OWN_COLUMNS, setting_columns
+from specks.jet.picture import drawn
 from specks.jet.readers import Readers
 from specks.jet.reading import LABELS
 from specks.jet.record import summary
 from specks.jet.settings import WatchSettings
 from specks.jet.status import OK
 from specks.jet.watcher import Sight, Watcher
-from specks.jet.window import Setting, Window, find_window, in_text, setting_columns
+from specks.jet.window import Setting, Window, find_window, in_text
 from specks.progress import log, reported
 from specks.sources.reader import read_frames
 
 UNREADABLE = "unreadable"
 CLEAN_SHARE = 0.9  # of a recording's frames
 _MOST_RECORDINGS = 2000
-_FULL_SAMPLES = 60  # with more, they shrink, so that the report stays small enough to open
-_OWN_COLUMNS = {
-    "um_per_px": {"um_per_px": 1, "µm/px": 1, "um/px": 1},
-    "frequency_hz": {"frequency_hz": 1, "frequency_khz": 1000},
-}
+_SAMPLE_PIXELS, _ALL_SAMPLES_PIXELS = 150_000, 40_000_000  # so that the report opens quickly
 
 
 @dataclass(frozen=True)
@@ -98,7 +95,7 @@ def _sources(table: Conditions, row: Row) -> list[Path]:
 
 def _settings_for(table: Conditions, row: Row, settings: WatchSettings) -> WatchSettings:
     own: dict[str, Any] = {}
-    for key, headings in _OWN_COLUMNS.items():
+    for key, headings in OWN_COLUMNS.items():
         for heading, factor in headings.items():
             if (column := table.column(heading)) and (value := row.values[column]) is not None:
                 own[key] = value if isinstance(value, str) else value * factor
@@ -108,8 +105,11 @@ def _settings_for(table: Conditions, row: Row, settings: WatchSettings) -> Watch
         return settings.model_validate(dict(settings) | own)
 
 
-def _summed_up(row: Row, setting: Setting, sights: Iterable[Sight], sample_px: float) -> Recording:
-    records, samples, states, labels = [], {}, Counter[str](), Counter[str]()
+def _summed_up(
+    row: Row, setting: Setting, sights: Iterable[Sight], sample_pixels: float
+) -> Recording:
+    records, samples = [], dict[str, Sight]()
+    states, labels = Counter[str](), Counter[str]()
     for sight in sights:
         states[state := (sight.record["seen"] or [OK])[0]] += 1
         labels.update(drop.label for drop in sight.reading.drops)
@@ -118,7 +118,7 @@ def _summed_up(row: Row, setting: Setting, sights: Iterable[Sight], sample_px: f
     clean_share = states.pop(OK, 0) / len(records)
     state = OK if clean_share >= CLEAN_SHARE else states.most_common(1)[0][0]
     per_frame = {label: round(labels[label] / len(records), 2) for label in LABELS}
-    sample = images.encode(drawn(samples[state], sample_px), ".jpg")
+    sample = images.encode(drawn(samples[state], sample_pixels), ".jpg")
     return Recording(
         row.name, setting, state, len(records), clean_share, summary(records), per_frame, sample
     )
@@ -136,14 +136,14 @@ def survey(
     columns = setting_columns(table, by)
     # A slip in the last row shows before the first is watched.
     jobs = [(row, _sources(table, row), _settings_for(table, row, settings)) for row in table.rows]
-    sample_px = LONGEST_PX * min(math.sqrt(_FULL_SAMPLES / len(jobs)), 1)
+    sample_pixels = min(_ALL_SAMPLES_PIXELS / len(jobs), _SAMPLE_PIXELS)
     recordings, is_clean = [], dict[Setting, bool]()
     with closing(Readers()) as readers:
         for row, sources, own in reported(jobs, len(jobs), "watching"):
             setting = tuple(row.values[column] for column in columns)
             sights = Watcher(own).watch(itertools.islice(read_frames(*sources), frames), readers)
             try:
-                recordings.append(_summed_up(row, setting, sights, sample_px))
+                recordings.append(_summed_up(row, setting, sights, sample_pixels))
             except FileError as error:
                 log.error("%s", error)
                 recordings.append(Recording(row.name, setting, UNREADABLE))

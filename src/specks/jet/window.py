@@ -1,64 +1,17 @@
 """The operating window: which settings are clean, and which lies furthest inside."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from specks.datasets.conditions import Conditions, Value, find_heading
-from specks.errors import FileError
+from specks.datasets.conditions import Value
 
 Setting = tuple[Value, ...]
-
-# Columns that tell recordings apart, or calibrate them, and are set on no printer.
-_NOT_SETTINGS: tuple[str, ...] = (
-    "um_per_px",
-    "µm/px",
-    "um/px",
-    "no",
-    "nr",
-    "number",
-    "id",
-    "index",
-    "row",
-    "run",
-)
-_NOT_SETTINGS += "sequence", "sequence no", "condition", "repeat", "replicate", "take", "frames"
-_NOT_SETTINGS += "date", "time", "note", "notes", "comment", "comments", "remarks", "operator", "#"
 
 
 def in_text(value: Value) -> str:
     return f"{value:.10g}" if isinstance(value, float) else str(value)
-
-
-def setting_columns(table: Conditions, wanted: Sequence[str] = ()) -> list[str]:
-    """The wanted ones, or else those that vary, less any that only restates an earlier one."""
-
-    def values(*columns: str) -> set[Setting]:
-        return {tuple(row.values[column] for column in columns) for row in table.rows}
-
-    chosen: list[str] = []
-    for name in wanted:
-        if (column := table.column(name)) is None:
-            raise FileError(table.file, f"has no column {name!r}, only {', '.join(table.columns)}")
-        chosen += [column] * (column not in chosen)
-    candidates = [c for c in table.columns if not wanted and not find_heading([c], *_NOT_SETTINGS)]
-    for column in candidates:
-        levels = values(column) - {(None,)}
-        is_text = any(isinstance(value, str) for (value,) in levels)
-        is_remark = is_text and ((None,) in values(column) or len(levels) == len(table.rows))
-        restates = any(len(values(c, column)) == len(values(c)) == len(levels) for c in chosen)
-        if len(levels) > 1 and not (is_remark or restates):
-            chosen.append(column)
-    if not (chosen := chosen or candidates[:1]):
-        raise FileError(table.file, "has no column of settings; name one with --by")
-    for row in table.rows:
-        for column in chosen:
-            if row.values[column] is None:
-                cause = f"has nothing under {column!r}; fill it in, or name the settings with --by"
-                raise FileError(table.file, cause, row.line)
-    return chosen
 
 
 class Margin(NamedTuple):

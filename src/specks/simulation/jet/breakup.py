@@ -57,7 +57,7 @@ def _add_jet(liquid: Liquid, jet: Breakup, rng: np.random.Generator) -> None:
         to_go = jet.beads - 1 - bead
         centre = last - to_go * wavelength
         start, stop = centre - wavelength / 2, centre + wavelength / 2 * bool(to_go)
-        thread = liquid.thread(start, stop, necks[bead : bead + 2])
+        thread = liquid.thread(start, stop, (necks[bead], necks[bead + 1]))
         whole, head = liquid.fill(thread, jet.volume, centre, stretch + 0.15 * to_go)
         liquid.pour(None, whole)
         liquid.pour(STICK_TOGETHER, head)

@@ -17,7 +17,7 @@ _SIDE = 256
 
 def _placement(rng: np.random.Generator) -> tuple[Placement, bool]:
     """And whether the nozzle is in view."""
-    heading = rng.integers(4) * math.pi / 2 + rng.normal(0, 0.03)
+    heading = int(rng.integers(4)) * math.pi / 2 + rng.normal(0, 0.03)
     size = [_SIDE, _SIDE]
     if rng.random() < 0.25:
         heading = rng.uniform(0, 2 * math.pi)
