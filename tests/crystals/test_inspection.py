@@ -12,7 +12,7 @@ from specks.crystals.fields import Field
 from specks.crystals.inspection import frame_record
 from specks.simulation.crystals import scene
 from specks.simulation.crystals.dataset import CONDITIONS, droplets_of
-from specks.simulation.crystals.shapes import CLASS_NAMES
+from specks.simulation.crystals.shapes import CLASS_NAMES, grow
 from specks.sources.frame import Frame
 
 
@@ -91,3 +91,12 @@ def test_any_frame_and_boxes_give_a_record(width, height, spread, seed):
     crystals = inspected(pixels, xyxy).crystals
     assert len(crystals) == 5
     assert all(c.flag or c.length >= c.width > 0 for c in crystals)
+
+
+@pytest.mark.parametrize("forms", [[0, 1, 2, 3], [2], [3]])
+@pytest.mark.parametrize("glows", [False, True])
+def test_a_slurry_of_roundish_forms_has_no_droplets(forms, glows):
+    rng = np.random.default_rng(0)
+    shapes = [grow(rng.choice(forms), 1, rng).moved(rng.uniform(30, 610, 2)) for _ in range(40)]
+    pixels = scene.render([], rng, glows, loose=shapes)
+    assert not inspected(pixels, [shape.xyxy for shape in shapes]).droplets

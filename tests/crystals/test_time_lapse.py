@@ -140,3 +140,18 @@ def test_nikon_files_are_screened_with_their_own_pixel_size(tmp_path):
     assert [float(row["length_um"]) for row in sized] == pytest.approx(
         [0.64678 * float(row["length_px"]) for row in sized], rel=1e-3
     )
+
+
+def test_separate_images_that_look_like_a_time_lapse_are_pointed_out(tmp_path):
+    for number, pixels in enumerate(frames(1)):
+        write(tmp_path / f"in/{number}.png", pixels)
+    assert screened(tmp_path / "in", tmp_path / "out")["conditions"][0]["n"] == "96"
+    assert "if they are a time-lapse" in (tmp_path / "out/report.html").read_text("utf-8")
+
+
+def test_each_series_of_a_file_has_its_own_droplets(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as file:
+        for _ in range(2):
+            file.write(np.array([*frames()]), metadata={"axes": "TYX", "TimeIncrement": 30})
+    (row,) = screened(tmp_path / "a.ome.tif", tmp_path / "out")["conditions"]
+    assert (row["n"], row["followed"], row["crystallised"]) == ("24", "22", "12")

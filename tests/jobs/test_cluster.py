@@ -20,7 +20,7 @@ LOOPBACK = "--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:
 
 @pytest.fixture(scope="module")
 def dask(tmp_path_factory):
-    """The scheduler's file, and two workers, which start in another folder than any job."""
+    """The scheduler's file, and the processes: two workers in a folder of their own, then it."""
     folder = tmp_path_factory.mktemp("dask")
     file = folder / "scheduler.json"
     with ExitStack() as stack:
@@ -33,13 +33,13 @@ def dask(tmp_path_factory):
             stack.enter_context(process), stack.callback(process.kill)
             return process
 
-        start("scheduler", "--port=0")
+        scheduler = start("scheduler", "--port=0")
         workers = [start("worker", "--nthreads=1", "--no-nanny") for _ in range(2)]
         eventually(lambda: file.exists() and file.stat().st_size, 60)
         probe = cluster.Cluster(str(file))
         probe._client.wait_for_workers(2, 60)
         probe.close()
-        yield file, workers
+        yield file, [*workers, scheduler]
 
 
 def test_a_screen_that_loses_a_worker_gives_the_local_tables(dask, tmp_path, monkeypatch):
@@ -85,3 +85,14 @@ def test_a_scheduler_that_is_not_there_is_named(monkeypatch):
         cluster.Cluster("scheduler.json")
     with pytest.raises(SpecksError, match="empty"):
         cluster.Cluster("")
+
+
+def test_a_lost_scheduler_ends_the_job_with_one_line(dask, shapes):
+    """The last to use the cluster."""
+    arguments = "detect", MODEL, *[shapes / "images"] * 100, "--scheduler", dask[0]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command(*arguments), **pipes) as job:
+        job.stdout.readline()
+        dask[1][-1].kill()
+        said = job.communicate(timeout=60)[1]
+    assert (job.returncode, "has gone" in said, "Traceback" in said) == (1, True, False)

@@ -48,3 +48,10 @@ def test_real_droplets_at_any_scale_and_contrast(scale, gain):
     grey = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     truth = np.loadtxt(folder / "2.tsv")[:, :3] * scale
     assert min(precision_and_recall(grey, truth)) >= 0.98
+
+
+@pytest.mark.parametrize("dimming", [5, 20, 80])
+def test_vignetting_is_no_circle(dimming):
+    y, x = np.mgrid[-1:1:480j, -1.33:1.33:640j]
+    grey = 200 - dimming * (x**2 + y**2) / 2 + np.random.default_rng(0).normal(0, 4, x.shape)
+    assert len(find_circles(grey.astype(np.float32))) == 0

@@ -6,6 +6,10 @@ import random
 from collections.abc import Iterable
 from functools import partial
 
+import numpy as np
+from numpy.typing import NDArray
+
+from specks import boxes
 from specks.crystals.fields import Field
 from specks.crystals.layout import Layout, Setup
 from specks.crystals.planes import with_repeats
@@ -13,6 +17,7 @@ from specks.crystals.tables import FrameTables
 from specks.crystals.tally import Tally
 from specks.crystals.tracking import Time, Track, View
 from specks.errors import FileError
+from specks.measurement.circles import bounding_boxes
 from specks.sources.reader import holds_one_frame, is_video
 
 _NOT_VIEW_AXES = set("TCZIQ")  # I and Q are the pages of a TIFF that does not say what they are
@@ -23,6 +28,11 @@ def _is_recording(source: str) -> bool:
         return not holds_one_frame(source)
     except FileError:  # a damaged TIFF among single images must not restart their clock
         return False
+
+
+def _coincide(first: NDArray, second: NDArray) -> bool:
+    pairs = boxes.overlapping_pairs(bounding_boxes(np.concatenate([first, second])), 0.7)
+    return len(pairs[0]) >= max(3, 0.8 * len(second))
 
 
 class Counting:
@@ -36,6 +46,7 @@ class Counting:
         self._recording: object = None
         self._views: dict[object, View] = {}
         self._starts: dict[object, float] = {}
+        self._circles = np.empty((0, 3))  # of the file before
         self._files = 0  # of this recording so far
 
     def _droplet(self, condition: str | None, setup: Setup, track: Track) -> None:
@@ -84,6 +95,11 @@ class Counting:
                 time_s = round(time.value, 4) if time.unit == "s" else None
                 if condition is not None:
                     self.tallies[condition].add_frame(field)
+                    if not is_timed and not field.frame:
+                        self.tallies[condition].lookalikes += _coincide(
+                            self._circles, field.circles
+                        )
+                        self._circles = field.circles
             self._tables.add_field(field, condition, numbers, time_s, is_repeat)
         self._files += 1
 

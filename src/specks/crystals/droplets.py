@@ -9,7 +9,6 @@ from specks.measurement.circles import bounding_boxes, find_circles, radial_prof
 
 _SAME_THING_IOU = 0.55
 _RIM = np.linspace(0.75, 1, 6)  # in radii
-_LOOSE_PER_HELD = 4
 
 
 def _pairs(circles: NDArray, xyxy: NDArray) -> tuple[NDArray, NDArray, NDArray]:
@@ -49,11 +48,14 @@ def find_droplets(grey: NDArray, xyxy: NDArray) -> NDArray:
     circles = find_circles(grey)
     if not (len(circles) and len(xyxy)):
         return circles
-    loose = int((holders(circles, xyxy) == NO_DROPLET).sum())
-    if loose > _LOOSE_PER_HELD * (len(circles) + len(xyxy) - loose):  # a slurry with bubbles
-        return circles[:0]
     circle, _, iou = _pairs(circles, xyxy)
     is_crystal = np.isin(np.arange(len(circles)), circle[iou > _SAME_THING_IOU])
+    holder = holders(circles, xyxy)
+    loose = int((holder == NO_DROPLET).sum())
+    held = int((~is_crystal[holder[holder != NO_DROPLET]]).sum())
+    # Among droplets, few crystals lie in no circle: those in droplets that are mostly out of view.
+    if loose > 2 + 1.5 * ((~is_crystal).sum() + held) + 0.2 * is_crystal.sum():
+        return circles[:0]
     # Jelly can fill a droplet. That droplet has a rim, or others of its size beside it.
     if (
         not is_crystal.any()

@@ -9,8 +9,11 @@ from specks import images
 from specks.crystals.droplets import find_droplets
 from specks.crystals.outlines import measure
 from specks.detections import Detections
+from specks.errors import FileError
 from specks.jobs.model import SharedModel
 from specks.sources.frame import Frame
+
+_LONGEST_SIDE = 32_766  # OpenCV resamples no more
 
 
 def frame_record(frame: Frame, found: Detections, seeks_droplets: bool = True) -> dict[str, Any]:
@@ -36,5 +39,8 @@ class Inspection:
     seeks_droplets: bool = True
 
     def __call__(self, frame: Frame) -> tuple[dict[str, Any], None]:
+        if max(frame.width, frame.height) > _LONGEST_SIDE:
+            size = f"{frame.width}×{frame.height} pixels"
+            raise FileError(frame.source, f"has {size}; a screen takes {_LONGEST_SIDE:,} a side")
         found = self.model.detector(frame, min_confidence=self.min_confidence, bits=self.bits)
         return frame_record(frame, found, self.seeks_droplets), None

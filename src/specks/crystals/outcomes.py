@@ -92,6 +92,9 @@ def _notes(tally: Tally) -> list[str]:
         notes.append(f"frames that show {kind}, unlike most, and do not count: {left}")
     if len({unit for unit, _ in tally.counts.sizes}) > 1:
         notes.append("crystals in files with no pixel size are left out of its sizes")
+    if tally.lookalikes > tally.frames / 3:
+        cause = "its images have their droplets in the same places, and each image counts anew"
+        notes.append(f"{cause}; if they are a time-lapse, give --interval-s")
     if len(tally.histories) > 1:
         notes.append("recordings with no times are left out of its nucleation rate")
     if tally.early:

@@ -111,11 +111,11 @@ def _count(
     counting.close()
 
 
-def _warn(problems: Sequence[FileError]) -> None:
+def _warn(problems: Sequence[object], listed_in: str) -> None:
     for problem in problems[:_MOST_WARNED]:
         log.warning("%s", problem)
     if len(problems) > _MOST_WARNED:
-        log.warning("and %d more, which %s lists", len(problems) - _MOST_WARNED, PROBLEMS_FILE)
+        log.warning("and %d more, which %s lists", len(problems) - _MOST_WARNED, listed_in)
 
 
 def screen(
@@ -140,7 +140,7 @@ def screen(
         raise FileError(conditions, "would be overwritten by the results; move it out of --out")
     layout = from_table(files, conditions) if conditions else from_folders(files, sources)
     wishes = _wishes(layout, forms, want, x, y)
-    _warn(layout.mismatches)
+    _warn(layout.mismatches, PROBLEMS_FILE)
     settings = {
         "command": "crystals screen",
         "model": work.model.fingerprint,
@@ -162,6 +162,10 @@ def screen(
             outcome_of(name, values, counting.tallies[name], len(forms))
             for name, values in layout.values.items()
         ]
+        _warn(
+            [f"{outcome.name}: {note}" for outcome in outcomes for note in outcome.notes],
+            "the report",
+        )
         write_conditions(out / CONDITIONS_FILE, outcomes, forms)
         problems = failures + layout.mismatches
         with staged_table(out / PROBLEMS_FILE, PROBLEM_COLUMNS) as table:

@@ -80,6 +80,7 @@ class Tally:
     def __init__(self, chance: random.Random) -> None:
         self.frames = self.frames_with_droplets = self.frames_of_slurry = 0
         self.in_droplets, self.in_slurry = Counts(chance), Counts(chance)
+        self.lookalikes = 0  # files whose droplets lie where those of the file before did
         self.early = 0  # followed droplets that had crystals from the start
         # By unit of time: `Watched`'s four numbers for each followed droplet, in picolitres.
         self.histories = defaultdict[str, array](lambda: array("d"))
@@ -113,7 +114,7 @@ class Tally:
             return
         if track.last_empty is None:
             self.early += 1
-        else:
+        elif track.last > track.first and track.induction != track.last_empty:  # a clock may stall
             induction = math.nan if track.induction is None else track.induction
             volume = volume_pl(track, depth_um) or math.nan
             self.histories[track.unit].extend([track.first, track.last_empty, induction, volume])

@@ -48,6 +48,16 @@ class Track:
             self.sighting = sighting
 
 
+def _crystals_vanish(known: dict[int, Track], field: Field) -> bool:
+    """So it is another field of an array of traps, with its droplets in the same places."""
+    emptied = [
+        not field.droplets[row]
+        for row, track in known.items()
+        if row in field.droplets and track.induction is not None
+    ]
+    return sum(emptied) >= max(3, len(emptied) / 4)
+
+
 class View:
     """Takes one view's frames in order, and hands on each droplet once, when it has left.
 
@@ -63,24 +73,22 @@ class View:
         self._numbers, self._on_droplet, self._on_slurry = numbers, on_droplet, on_slurry
         self._tracks: list[Track] = []
         self._shift = np.zeros(2)
-        self._previous: Field | None = None
         self._slurry: Field | None = None
-        self._start = 0.0
+        self._start = self._latest = 0.0
 
     def _known(self, field: Field, is_timed: bool) -> dict[int, Track]:
         """The tracks that go on, by row of the field's circles. Those that do not are ended."""
-        if not (self._tracks and self._previous):
+        if not self._tracks:
             return {}
-        from specks.crystals.matching import crystals_stay, match  # SciPy is slow to import
+        from specks.crystals.matching import match  # SciPy is slow to import
 
         before = np.array([track.circle for track in self._tracks])
         matched = match(before, field.circles, self._shift, is_timed)
-        # Different fields of a chip's array of traps have their droplets in the same places.
-        if not matched or not (is_timed or crystals_stay(self._previous, field)):
+        origins, self._shift = matched or ({}, np.zeros(2))
+        known = {row: self._tracks[origin] for row, origin in origins.items()}
+        if not known or (not is_timed and _crystals_vanish(known, field)):
             self._end(self._tracks)
             return {}
-        origins, self._shift = matched
-        known = {row: self._tracks[origin] for row, origin in origins.items()}
         for track in self._tracks:
             track.misses += 1
             track.circle = track.circle + np.r_[self._shift, 0]
@@ -110,6 +118,9 @@ class View:
             self._see_slurry(field)
         if not len(field.circles):  # a dark or blurred frame loses no droplet
             return {}
+        if time.value < self._latest:  # the next series of the same file
+            self._end(self._tracks)
+        self._latest = time.value
         known = self._known(field, is_timed)
         if not (known or is_timed):  # a plain stack has gone on to another view
             self._start = time.value
@@ -121,7 +132,6 @@ class View:
             if row in field.droplets:
                 numbers[row] = track.number = track.number or next(self._numbers)
                 track.see(Sighting.of(field, row), Time(time.value - self._start, time.unit))
-        self._previous = field
         return numbers
 
     def close(self) -> None:

@@ -21,7 +21,7 @@ def _heading(setting: re.Match[str], place: int) -> str:
 def variables_in(names: Sequence[str]) -> dict[str, dict[str, Value]]:
     """By name. A variable counts if most names give it; `control` then simply has no value."""
     if all(wells := [_WELL.fullmatch(name) for name in names]):
-        return {well[0]: {"row": well[1], "column": float(well[2])} for well in wells if well}
+        return {well[0]: {"column": float(well[2]), "row": well[1]} for well in wells if well}
     settings: dict[str, dict[str, re.Match[str]]] = {}
     for name in names:
         for place, setting in enumerate(_SETTING.finditer(name)):

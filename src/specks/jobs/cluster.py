@@ -1,5 +1,6 @@
 """The workers of a Dask cluster that the user has started."""
 
+import logging
 import os
 import time
 import warnings
@@ -19,6 +20,10 @@ _CONNECT_S = 15
 _RECOUNT_S = 2
 
 
+def _has_no_traceback(record: logging.LogRecord) -> bool:
+    return not record.exc_info
+
+
 class Cluster(Pool):
     """`scheduler` is an address, or the file that `dask scheduler --scheduler-file` wrote."""
 
@@ -31,6 +36,8 @@ class Cluster(Pool):
             raise SpecksError("--scheduler is empty; expected an address such as tcp://node1:8786")
         if scheduler.endswith(".json") and not os.path.isfile(scheduler):  # nor is it a host
             raise FileError(scheduler, "no such file; has the scheduler started?")
+        # Dask would print its attempts to reach a lost scheduler above the error that says so.
+        logging.getLogger("distributed.client").addFilter(_has_no_traceback)
         place = {"scheduler_file" if os.path.isfile(scheduler) else "address": scheduler}
         with blamed_on(self._name, "cannot be reached", ValueError, KeyError):
             self._client = Client(**place, timeout=_CONNECT_S, set_as_default=False)

@@ -18,7 +18,7 @@ _SIDES = np.array([1, -1], np.float32)[:, None, None]
 _STEPS = np.arange(-4, 5, dtype=np.float32)
 _SURE, _LIKELY = 0.78, 0.55  # supports; a likely circle counts among sure ones of its size
 _LEAST_SHARE = 0.45  # of the usual radius; smaller circles are satellites, cells or dust
-_HILL = 1.65  # the steepest slope of a soft blob, in its heights per radius
+_LEAST_STEEPNESS = 1.65, 3.2  # in heights per radius; blur softens small circles more than large
 _AT_ONCE = 1000  # OpenCV samples under 32,767 rows at a time
 
 
@@ -80,15 +80,23 @@ def _room(circles: NDArray) -> NDArray:
     return room
 
 
+def _smooth_profiles(
+    levels: list[NDArray], circles: NDArray, distances: NDArray, least_radius: float
+) -> NDArray:
+    """Each from the smallest picture in which its circle has `least_radius`."""
+    profiles = np.empty(distances.shape)
+    level = np.log2(circles[:, 2] / least_radius).clip(0, len(levels) - 1).astype(int)
+    for n in np.unique(level):
+        rays = _along_rays(levels[n], circles[level == n] / 2**n, distances[level == n] / 2**n)
+        profiles[level == n] = _median_over_rays(rays)
+    return profiles
+
+
 def _outer_radii(levels: list[NDArray], circles: NDArray) -> NDArray:
     """Out to the last steep edge that goes most of the way round: a rim's outer side."""
     spacing = circles[:, 2:] / 32
     distances = circles[:, 2:] + np.arange(-5, 22) * spacing
-    profiles = np.empty(distances.shape)
-    level = np.log2(circles[:, 2] / 40).clip(0, len(levels) - 1).astype(int)
-    for n in np.unique(level):
-        rays = _along_rays(levels[n], circles[level == n] / 2**n, distances[level == n] / 2**n)
-        profiles[level == n] = _median_over_rays(rays)
+    profiles = _smooth_profiles(levels, circles, distances, 40)
     slopes = np.nan_to_num(abs(profiles[:, 2:] - profiles[:, :-2]))
     middle = slopes[:, 1:-1]
     is_peak = (middle >= slopes[:, :-2]) & (middle > slopes[:, 2:])
@@ -168,13 +176,14 @@ def _usual_radius(circles: NDArray) -> float:
     return radii[radii.cumsum().searchsorted(radii.sum() / 2)]
 
 
-def _with_edges(grey: NDArray, circles: NDArray) -> NDArray:
-    """The hills of a mottled background are round too, but have no edge."""
-    profiles = radial_profiles(grey, circles, np.arange(14) / 10)
+def _with_edges(levels: list[NDArray], circles: NDArray) -> NDArray:
+    """Uneven light and a mottled background have round hills too, but these have no edge."""
+    profiles = _smooth_profiles(levels, circles, circles[:, 2:] * np.arange(14) / 10, 16)
     heights = np.fmax.reduce(profiles, 1) - np.fmin.reduce(profiles, 1)
     steepness = np.nan_to_num(10 * np.fmax.reduce(abs(np.diff(profiles)), 1) / (heights + 1e-9))
+    steepness /= np.interp(circles[:, 2], (20, 160), _LEAST_STEEPNESS)
     usual = np.median(steepness)
-    return circles[(steepness > min(0.7 * usual, _HILL)) & (usual > _HILL)]
+    return circles[(steepness > min(0.7 * usual, 1)) & (usual > 1)]
 
 
 def find_circles(grey: NDArray) -> NDArray:
@@ -202,5 +211,5 @@ def find_circles(grey: NDArray) -> NDArray:
     likely = found[alike & (found[:, 3] < _SURE) & (len(sure) >= 3)]
     circles = _distinct(np.concatenate([sure, likely]))[:, :3]
     circles[:, 2] = _outer_radii(levels, circles)
-    circles = circles[circles[:, 2] > _LEAST_SHARE * _usual_radius(circles)] + [0.5, 0.5, 0]
-    return _with_edges(grey, circles)
+    circles = circles[circles[:, 2] > _LEAST_SHARE * _usual_radius(circles)]
+    return _with_edges(levels, circles) + np.array([0.5, 0.5, 0])
