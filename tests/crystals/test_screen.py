@@ -144,3 +144,11 @@ def test_the_simulated_screen_is_a_sound_set_with_its_truth(tmp_path):
     assert inner
     assert all(np.hypot(*(centres - place).T).min() < 0.1 for place in inner)
     assert len(rows(tmp_path / "conditions.csv")) == 9
+
+
+def test_droplets_can_be_switched_off(plate, tmp_path):
+    specks(
+        "crystals", "screen", MODEL, plate / "c=1_t=5", "--no-droplets", "--out", tmp_path / "out"
+    )
+    (row,) = rows(tmp_path / "out/conditions.csv")
+    assert (row["unit"], row["n"], row["square_count"]) == ("crystals", "18", "16")

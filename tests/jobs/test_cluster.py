@@ -95,4 +95,4 @@ def test_a_lost_scheduler_ends_the_job_with_one_line(dask, shapes):
         job.stdout.readline()
         dask[1][-1].kill()
         said = job.communicate(timeout=60)[1]
-    assert (job.returncode, "has gone" in said, "Traceback" in said) == (1, True, False)
+    assert (job.returncode, "has gone" in said, "Traceback" in said) == (1, True, False), said

@@ -53,15 +53,15 @@ def screen(
         float | None,
         typer.Option(metavar="D", callback=_positive, help="The channel's, for droplet volumes."),
     ] = None,
-    droplets: Annotated[
-        bool, typer.Option(" /--no-droplets", show_default=False, help="The images are a slurry.")
-    ] = True,
+    slurry: Annotated[bool, typer.Option("--no-droplets", help="The images are a slurry.")] = False,
     min_confidence: MinConfidence = None,
     channel: Channel = None,
     bits: Bits = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Find droplets and crystals, measure them, and rank the conditions."""
+    import scipy  # noqa: F401 (a missing extra shows now, not at the first stack)
+
     from specks.crystals.inspection import Inspection
     from specks.crystals.layout import Setup
     from specks.crystals.outcomes import ranked
@@ -71,7 +71,7 @@ def screen(
     from specks.reports.page import REPORT_FILE
 
     result = screen(
-        Inspection(SharedModel.of(model, threads=1), min_confidence, bits, droplets),
+        Inspection(SharedModel.of(model, threads=1), min_confidence, bits, not slurry),
         sources,
         out,
         conditions=conditions,

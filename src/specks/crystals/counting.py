@@ -65,6 +65,24 @@ class Counting:
             return Time(step, "frames")
         return Time(field.time_s - self._starts.setdefault(view, field.time_s), "s")
 
+    def _follow(
+        self, field: Field, step: int, condition: str | None, setup: Setup
+    ) -> tuple[dict[int, int], float | None]:
+        """The numbers of the field's whole droplets, and its time in seconds."""
+        key = tuple(at for axis, at in field.position.items() if axis not in _NOT_VIEW_AXES)
+        if key not in self._views:
+            on_droplet = partial(self._droplet, condition, setup)
+            self._views[key] = View(self._numbers, on_droplet, partial(self._slurry, condition))
+        time = self._time(field, key, field.position.get("T", step), setup)
+        is_timed = bool(setup.interval_s) or "T" in field.position or is_video(field.source)
+        if condition is not None:
+            self.tallies[condition].add_frame(field)
+            if not is_timed and not field.frame:
+                self.tallies[condition].lookalikes += _coincide(self._circles, field.circles)
+                self._circles = field.circles
+        numbers = self._views[key].see(field, time, is_timed)
+        return numbers, round(time.value, 4) if time.unit == "s" else None
+
     def add_file(self, source: str, records: Iterable[dict]) -> None:
         """A file that could not be read has no records, but keeps its place in time."""
         place = self._layout.places.get(source)
@@ -72,34 +90,17 @@ class Counting:
         setup = self._setup.over(place.setup) if place else self._setup
         # Given an interval, the single images of a folder are one recording.
         joins = setup.interval_s and not _is_recording(source)
-        if (
-            recording := (os.path.dirname(source), condition) if joins else source
-        ) != self._recording:
+        recording = (os.path.dirname(source), condition) if joins else source
+        if recording != self._recording:
             self.close()
             self._recording = recording
         fields = (Field.of(source, record, setup.um_per_px) for record in records)
         steps = itertools.count(self._files)
         for field, is_repeat in with_repeats(fields, bool(setup.interval_s)):
-            time_s = field.time_s
             if is_repeat:
-                numbers = {row: next(self._numbers) for row in field.droplets}
+                numbers, time_s = {row: next(self._numbers) for row in field.droplets}, None
             else:
-                key = tuple(at for axis, at in field.position.items() if axis not in _NOT_VIEW_AXES)
-                if key not in self._views:
-                    on_droplet = partial(self._droplet, condition, setup)
-                    on_slurry = partial(self._slurry, condition)
-                    self._views[key] = View(self._numbers, on_droplet, on_slurry)
-                time = self._time(field, key, field.position.get("T", next(steps)), setup)
-                is_timed = bool(setup.interval_s) or "T" in field.position or is_video(source)
-                numbers = self._views[key].see(field, time, is_timed)
-                time_s = round(time.value, 4) if time.unit == "s" else None
-                if condition is not None:
-                    self.tallies[condition].add_frame(field)
-                    if not is_timed and not field.frame:
-                        self.tallies[condition].lookalikes += _coincide(
-                            self._circles, field.circles
-                        )
-                        self._circles = field.circles
+                numbers, time_s = self._follow(field, next(steps), condition, setup)
             self._tables.add_field(field, condition, numbers, time_s, is_repeat)
         self._files += 1
 

@@ -37,11 +37,13 @@ class Cluster(Pool):
         if scheduler.endswith(".json") and not os.path.isfile(scheduler):  # nor is it a host
             raise FileError(scheduler, "no such file; has the scheduler started?")
         # Dask would print its attempts to reach a lost scheduler above the error that says so.
-        logging.getLogger("distributed.client").addFilter(_has_no_traceback)
+        for name in ("distributed.client", "tornado.application"):
+            logging.getLogger(name).addFilter(_has_no_traceback)
         place = {"scheduler_file" if os.path.isfile(scheduler) else "address": scheduler}
         with blamed_on(self._name, "cannot be reached", ValueError, KeyError):
             self._client = Client(**place, timeout=_CONNECT_S, set_as_default=False)
         self._counted, self._known = -float("inf"), dict[str, Any]()
+        self._has_workers = True
         super().__init__()
         self._still_waiting()
 
@@ -79,7 +81,8 @@ class Cluster(Pool):
             raise self._lost() from error
 
     def _still_waiting(self) -> None:
-        if not self._threads():
+        had_workers, self._has_workers = self._has_workers, bool(self._threads())
+        if had_workers and not self._has_workers:
             log.info("%s has no workers; waiting for one", self._name)
 
     def close(self) -> None:

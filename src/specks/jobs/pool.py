@@ -15,7 +15,7 @@ from specks.errors import SpecksError
 T = TypeVar("T")
 R = TypeVar("R")
 
-_PATIENCE_S = 10
+_PATIENCE_S = 2
 _MOST_PROCESSES = 60  # Windows allows no more
 
 

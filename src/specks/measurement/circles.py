@@ -189,7 +189,7 @@ def _with_edges(levels: list[NDArray], circles: NDArray) -> NDArray:
 def find_circles(grey: NDArray) -> NDArray:
     """Rows of x, y and radius, with pixel corners at whole numbers. `grey` is float32.
 
-    Radii start at 7 pixels, and at twice that for each fourfold of 1.5 million pixels.
+    Radii start at 9 pixels, and at twice that for each fourfold of 1.5 million pixels.
     """
     levels = [grey]
     while min(levels[-1].shape) > 40:
