@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 
@@ -41,8 +42,7 @@ def conditions() -> None:
 def shapes(count: int = 300) -> None:
     """Each jet is the first frame that a watcher sees. The tests use other seeds."""
     drawn = runpy.run_path(str(HERE.parent / "tests/jet/drawn.py"))
-    errors: dict[str, list[float]] = {"volume, %": [], "velocity, %": [], "break-off, px": []}
-    errors["angle, °"], wrong = [], 0
+    errors, wrong = defaultdict[str, list[float]](list), 0
     for seed in range(1000, 1000 + count):
         pixels, truth = drawn["any_jet"](seed)
         record = Watcher(WatchSettings(frequency_hz=1))(Frame(pixels, "drawn")).record
@@ -55,6 +55,7 @@ def shapes(count: int = 300) -> None:
         errors["velocity, %"].append(100 * (record["spacing_px"] / truth.spacing - 1))
         errors["break-off, px"].append(record["breakoff_px"] - truth.breakoff)
         errors["angle, °"].append(record["angle_deg"] - truth.angle)
+        errors["jet width, %"].append(100 * (record["jet_width_px"] / truth.jet_width - 1))
     rows = (
         [name, len(values), *np.percentile(np.abs(values), [50, 99, 100]).round(2)]
         for name, values in errors.items()
@@ -89,7 +90,7 @@ def speed() -> None:
         began = time.perf_counter()
         count = sum(1 for _ in watcher.watch(in_memory * 30, readers))
         rate = count / (time.perf_counter() - began)
-    print(f"in memory: {1000 / each_ms:.0f} frames/s on one core, and {rate:.0f} on all")
+    print(f"in memory: {1000 / each_ms:.0f} frames/s in one process, and {rate:.0f} on all cores")
     sensor = [cv2.copyMakeBorder(f, 0, 60, 652, 652, cv2.BORDER_REPLICATE) for f in frames[::5]]
     rows = []
     for name, pixels, count in (
@@ -111,7 +112,7 @@ def live(seconds: float = 30) -> None:
     (settings := FOLDER / "live.toml").write_text(
         "store = 'records'\n[camera]\nexposure_us = 100\nsensor_region = [0, 0, 136, 1020]\n"
         f"[camera.features]\nTestImageSelector = 'Off'\nImageFileMode = 'On'\n"
-        f"ImageFilename = {served}\nAcquisitionFrameRateEnable = true\nAcquisitionFrameRate = 66\n"
+        f"ImageFilename = {served}\nAcquisitionFrameRateEnable = true\nAcquisitionFrameRate = 68\n"
     )
     options = "--settings", settings, "--page", _PORT, "--plc", 0, "--json"
     command = specks_command("jet", "watch", "basler:0815-0000", *options)

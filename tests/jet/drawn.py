@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 _FINE = 4  # samples along a pixel's side
+_RAYLEIGH = 1.9  # a drop's diameter, in widths of its jet
 
 
 def sphere(diameter):
@@ -80,7 +81,7 @@ class Drawing:
     def jet(self, diameter, breakoff, spacing, *, satellites=(), tails=(), bead=False, **drop):
         """A column and its train of drops. `satellites` and `tails` number the drops that have one."""
         if breakoff:
-            self.cone(-diameter, breakoff - bead * diameter / 2, diameter / 1.9)
+            self.cone(-diameter, breakoff - bead * diameter / 2, diameter / _RAYLEIGH)
         if bead:
             self.ball(breakoff - diameter / 2, diameter)
         for number, along in enumerate(
@@ -115,6 +116,10 @@ class Truth:
     breakoff: float
     direction: str
     angle: float
+
+    @property
+    def jet_width(self):
+        return self.diameter / _RAYLEIGH
 
 
 def any_jet(seed, diameters=(20, 64)):

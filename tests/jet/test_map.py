@@ -85,7 +85,7 @@ def test_each_ink_has_a_window_of_its_own():
 def test_the_demo_writes_a_map_and_serves_the_page(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(demo, "_FRAMES_EACH", 1)
     monkeypatch.setattr(demo, "_SHIFT", demo._SHIFT[:3])
-    demo.show(tmp_path, 0)
+    demo.show(tmp_path, 0.01)
     states = [
         row["state"] for row in json.loads((tmp_path / "map/map.json").read_text())["recordings"]
     ]

@@ -57,6 +57,11 @@ def test_a_known_width_is_the_calibration(watched):
         assert record["um_per_px"] == approx(3, rel=0.01)
 
 
+def test_a_narrow_nozzle_does_not_widen_its_jet(watched):
+    pixels = Drawing(120, 500).cone(-9, 48, 50).jet(24.3, 130, 60).pixels(ink=20)
+    assert watched(pixels)[0]["jet_width_px"] == approx(24.3 / 1.9, rel=0.03)
+
+
 def test_the_offset_counts_only_for_a_nozzle_out_of_view(watched):
     in_view = Drawing(136, 600).cone(-9, 50, 999).jet(24, 200, 60).pixels()
     records = watched(paper_sized(), in_view, um_per_px=2, offset_um=500)

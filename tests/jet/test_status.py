@@ -36,6 +36,11 @@ def stained():
         ("ok", paper_sized),
         ("ok", stained),
         ("ok", lambda: paper_sized(tails=[0], satellites=[1, 2])),
+        (
+            "satellites",
+            lambda: Drawing(136, 800).jet(40, 180, 104, satellites=ALL, glint=0.3).pixels(ink=150),
+        ),
+        ("no-jet", lambda: Drawing(136, 400).ball(200, 30).pixels(ink=150)),
         ("tails", lambda: paper_sized(tails=range(6))),
         ("satellites", lambda: paper_sized(satellites=[9])),
         ("satellites", lambda: paper_sized(breakoff=0, satellites=[1])),

@@ -14,7 +14,8 @@ from specks.jet.reading import SATELLITE, STICK_TOGETHER, TRAILING_TAIL
 from specks.measurement.silhouettes import Backlit, Silhouettes, trace
 
 SATELLITE_SHARE = 0.6  # of the main drops' diameter
-LEAST_INK = 0.3  # the share of light that liquid stops; anything paler is a stain
+# The share of light that liquid stops. Anything paler is a stain, unless it forms a train.
+LEAST_INK, _LEAST_INK_OF_A_TRAIN = 0.3, 0.1
 SOLID = 0.6  # of the ink: a paler body is a stain, or smaller than its blur
 NO_BODY = -1
 
@@ -89,7 +90,7 @@ def match(picture: NDArray, found: Detections) -> Matched | None:
         found = found[is_lit]
     is_main = boxes.sides(found.xyxy).min(1) >= 0.9 * SATELLITE_SHARE * scene.size
     darkness = scene.darkest_in(found.xyxy[is_main])
-    if darkness.max(initial=0) < LEAST_INK:
+    if darkness.max(initial=0) < _LEAST_INK_OF_A_TRAIN:
         return None
     is_solid = darkness > SOLID * darkness.max()
     is_main[is_main], ink = is_solid, median(darkness[is_solid].tolist())

@@ -32,21 +32,21 @@ store = "records"
 """
 
 
-def _write_recordings(out: Path) -> Rig:
-    rng = np.random.default_rng(3)
-    rig, rows = Rig.random(rng, "down"), ["recording,pressure (psi),amplitude (µm)"]
+def _write_recordings(out: Path, rig: Rig, rng: np.random.Generator) -> None:
+    rows = ["recording,pressure (psi),amplitude (µm)"]
     for number, (amplitude, pressure) in enumerate(CONDITIONS, 1):
         rows.append(f"recordings/{number},{pressure},{amplitude}")
         for frame in range(_FRAMES_EACH):
             pixels = scene(amplitude, pressure, rig, rng)[0]
             images.save(pixels, out / f"recordings/{number}/{frame}.png")
     (out / "conditions.csv").write_text("\n".join([*rows, ""]), encoding="utf-8")
+
+
+def _show_live(out: Path, rig: Rig, rng: np.random.Generator, seconds: float) -> None:
     for frame, setting in enumerate(_SHIFT):
         images.save(scene(*setting, rig, rng)[0], out / f"shift/{frame}.png")
-    return rig
-
-
-def _show_live(out: Path, seconds: float) -> None:
+    text = _SETTINGS.format(um_per_px=rig.um_per_px, frequency=FREQUENCY_HZ)
+    (out / "jet.toml").write_text(text, encoding="utf-8")
     settings = read_settings(out / "jet.toml", StationSettings)
     with (
         suppress(KeyboardInterrupt),
@@ -65,14 +65,15 @@ def _show_live(out: Path, seconds: float) -> None:
 
 
 def show(out: Path, seconds: float) -> None:
-    rig = _write_recordings(out)
-    text = _SETTINGS.format(um_per_px=rig.um_per_px, frequency=FREQUENCY_HZ)
-    (out / "jet.toml").write_text(text, encoding="utf-8")
+    rng = np.random.default_rng(3)
+    _write_recordings(out, rig := Rig.random(rng, "down"), rng)
     settings = WatchSettings(um_per_px=rig.um_per_px, frequency_hz=FREQUENCY_HZ)
     result = survey(out / "conditions.csv", settings)
     print(f"{result.advice}. The map is {write_map(out / 'map', result, 'the starter model')}")
+    if not seconds:
+        return
     try:
         with extras_explained():
-            _show_live(out, seconds)
+            _show_live(out, rig, rng, seconds)
     except SpecksError as error:  # the first demo must work with no more than training needs
         log.warning("no live page: %s", error)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from specks.detections import Detections
 from specks.jet.axis import Axis, direction_of, slope_of, tilt_deg
-from specks.jet.bodies import match
+from specks.jet.bodies import LEAST_INK, match
 from specks.jet.drops import Drops
 from specks.jet.heading import find_axis
 from specks.jet.reading import BALL, Direction, Drop, Reading
@@ -80,6 +80,8 @@ def measure(
     axis = find_axis(matched, known, usual)
     rows, jet = Rows(matched.bodies, axis.along, axis.across), matched.jet(axis)
     drops = sorted(Drops(matched, axis, rows, jet, least_main), key=lambda drop: drop.along)
+    if matched.ink < LEAST_INK and sum(drop.is_main for drop in drops) < 4:
+        return Reading()
     train, column = _train(drops, axis), _Column() if jet is None else _column(axis, rows, jet)
     slope = column.slope if train.slope is None else train.slope
     heading = axis.heading + math.atan(slope or 0)

@@ -102,4 +102,7 @@ def guesses(detector: Detector, grey: NDArray) -> list[Guess]:
     for is_inverted in {head.is_inverted for head in heads}:
         weights, diameters, _ = np.array([h for h in heads if h.is_inverted == is_inverted]).T
         pooled.append(Guess(weights.sum(), weighted_median(diameters, weights), is_inverted))
-    return sorted(pooled, reverse=True)
+    # To the other guess, the glints of drops are a train of their own.
+    return [
+        guess for guess in sorted(pooled, reverse=True) if 4 * guess.weight > max(pooled).weight
+    ]

@@ -16,12 +16,15 @@ WET = 0.33
 # Pixels inwards from the rough outline at which an edge is sampled: densely where it is sharp.
 _DEPTHS = np.array([-2, -1.3, -0.6, 0.1, 0.8, 1.6, 2.5, 3.5, 4.7, 6.2, 8, 11, 15, 20], np.float32)
 _LEAST_POINTS = 5
-_UNSURE = 0.025  # of a depth that is worked out from the steepest point
-_MOST_LOST = 0.5  # of a glint's light, to the rim around it
+_UNSURE = 0.015  # of a depth that is worked out from the steepest point
 _REMAP_LIMIT = 32_000
 _AROUND = np.exp(2j * np.pi * (np.arange(12) + 0.5) / 12)
 _RINGS = np.outer([0.25, 1.5], _AROUND)[:, None]  # a near and a far one, in sizes from a box
-_LEAST_LIGHT, _LEAST_LIGHT_NEARBY = 0.25, 0.55
+_LEAST_LIGHT = 0.25
+_LEAST_LIGHT_NEARBY = (
+    0.5,
+    0.63,
+)  # around a small body, which fits into a nozzle's shade, and a large
 
 
 def sampled(picture: NDArray, places: NDArray) -> NDArray:
@@ -64,7 +67,8 @@ class Backlit:
         near, far = sampled(
             self.picture, as_places(xyxy[:, :2] + half)[:, None] + oval + self.size * _RINGS
         )
-        least = np.maximum(_LEAST_LIGHT * self.brightest, _LEAST_LIGHT_NEARBY * far.max(1))
+        share = np.where(half.min(1) < 0.3 * self.size, *_LEAST_LIGHT_NEARBY)
+        least = np.maximum(_LEAST_LIGHT * self.brightest, share * far.max(1))
         return np.sort(near)[:, len(_AROUND) // 3] > least
 
     def darkest_in(self, xyxy: NDArray) -> NDArray:
@@ -128,8 +132,9 @@ def _full_depth(edges: NDArray, depths: NDArray) -> NDArray:
     share = (before / np.maximum(before - after, 1e-6)).clip(0, 1)
     steepest = (x[0] + x[1] + share * (x[2] - x[0])) / 2  # the top of a Gaussian through them
     half = edges[near[1], body] + slopes[near[1], body] * (steepest - depths[near[1]])
-    glint = deepest - edges[-1]
-    return (2 * half - _UNSURE * deepest).clip(deepest, deepest + _MOST_LOST * glint)
+    # Nothing is lost without a glint, nor where the shadow levels off before it.
+    most_lost = np.minimum(0.5 * (deepest - edges[-1]), 1.6 * (deepest - np.sort(edges, 0)[-3]))
+    return (2 * half - _UNSURE * deepest).clip(deepest, deepest + most_lost)
 
 
 def trace(scene: Backlit, ink: float) -> Silhouettes | None:
@@ -157,9 +162,10 @@ def trace(scene: Backlit, ink: float) -> Silhouettes | None:
 
     # Levels come from a body's mean edge, because the deepest of noisy samples is too deep.
     peak = shadow.max(0)
-    clear = mean(outside, outside < WET * ink / 2)
+    is_open = np.abs(outside) < WET * ink / 2  # beside a nozzle or a neighbour, it is not
     is_solid = peak > 0.75 * np.maximum.reduceat(peak, starts)[owner]
-    deep = _full_depth(mean(shadow, is_solid) - clear, depths) + clear
+    clear, weights = mean(outside, is_open), is_solid * (is_open + np.float32(0.001))
+    deep = _full_depth(mean(shadow, weights) - clear, depths) + clear
     darkness = (deep - clear) / (1 - clear)
     # A thread that is thinner than the blur never gets half as dark.
     level = np.minimum(((deep + clear) / 2)[owner], 0.85 * peak)
@@ -167,7 +173,7 @@ def trace(scene: Backlit, ink: float) -> Silhouettes | None:
     low, rise = shadow[after - 1, every], shadow[after, every] - shadow[after - 1, every]
     gap = np.diff(depths)[after - 1]
     depth = depths[after - 1] + gap * ((level - low) / np.maximum(rise, 1e-6)).clip(0, 1)
-    slope = np.maximum(mean(rise / gap, is_solid), 1e-3)
+    slope = np.maximum(mean(rise / gap, weights), 1e-3)
     blur = np.minimum((deep - clear) / slope / math.sqrt(2 * math.pi), scene.size / 4)
 
     size = scene.picture.shape[::-1]
