@@ -71,6 +71,12 @@ def test_dust_does_not_pass_for_a_jet_that_has_stopped(watched):
     assert watched(paper_sized(), dust)[1]["status"] == "no-jet"
 
 
+def test_dust_does_not_hide_a_larger_drop_that_comes_later(watched):
+    drawing = Drawing(300, 600).ball(500, 11, across=110)
+    records = watched(drawing.pixels(), drawing.ball(200, 70).pixels())
+    assert records[1]["diameter_px"] == pytest.approx(70, rel=0.01)
+
+
 def test_a_camera_that_repeats_itself_is_frozen():
     watcher, frame = Watcher(), Frame(paper_sized(), "basler:1")
     assert [watcher(frame).record["status"] for _ in range(2)] == ["ok", "no-picture"]

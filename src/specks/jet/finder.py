@@ -115,7 +115,12 @@ class Finder:
     def _with_starter(self, grey: NDArray, view: View) -> tuple[Reading, View]:
         """At the last frame's scale while that fits, else at one that is sought afresh."""
         first = self._at_scale(grey, view) if view.scale else Reading()
-        if view.fits(first) or lighting.is_flat(grey):
+        if view.fits(first):
+            # One or two drops may be dust or satellites, which would hide a jet that starts.
+            larger = (first.drop_size or 0) / SATELLITE_SHARE
+            if len(first.mains) > 2 or not starter.guesses(self._detector, grey, larger):
+                return first, view
+        elif lighting.is_flat(grey):
             return first, view
         for guess in starter.guesses(self._detector, grey):
             trial = view.scaled_for(guess.diameter)._replace(is_inverted=guess.is_inverted)

@@ -88,16 +88,17 @@ def _heads(detector: Detector, grey: NDArray, level: int) -> Iterator[Guess]:
                 yield Guess(float(confidence) * (diameter * contrast) ** 2, diameter, is_inverted)
 
 
-def guesses(detector: Detector, grey: NDArray) -> list[Guess]:
+def guesses(detector: Detector, grey: NDArray, least_px: float = 0) -> list[Guess]:
     """The size of the main drops if they are dark, and if they are bright; the likelier first."""
     pyramid = [grey]
     while min(pyramid[-1].shape) >= 40 and max(pyramid[-1].shape) >= 80:
         pyramid.append(images.rescaled(pyramid[-1], 0.5))
     heads: list[Guess] = []
     for level in reversed(range(len(pyramid))):
-        if heads and _WORKING_PX * 2**level < _SPECK_SHARE * max(heads).diameter:
+        speck_px = _SPECK_SHARE * max(heads).diameter if heads else 0
+        if _WORKING_PX * 2**level < max(speck_px, 0.7 * least_px):
             break
-        heads += _heads(detector, pyramid[level], level)
+        heads += (h for h in _heads(detector, pyramid[level], level) if h.diameter > least_px)
     pooled = []
     for is_inverted in {head.is_inverted for head in heads}:
         weights, diameters, _ = np.array([h for h in heads if h.is_inverted == is_inverted]).T
