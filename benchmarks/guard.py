@@ -60,9 +60,7 @@ def train() -> None:
 
 def bags() -> None:
     """1,000 filings, and 100 clean bags of three frames each."""
-    detectors = {
-        name: specks.Detector.load(RUNS / name, shares_cores=True) for name in ("bags", "bags-mey")
-    }
+    detectors = {name: specks.Detector.load(RUNS / name) for name in ("bags", "bags-mey")}
     samples, findings, faults = [], {name: [] for name in detectors}, 0
     card = detectors["bags"].card
     for pixels, xyxy, class_id in map_ahead(

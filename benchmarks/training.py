@@ -18,9 +18,12 @@ from pycocotools.cocoeval import COCOeval
 import specks
 from specks.boxes import to_xywh
 from specks.datasets.coco import to_json
+from specks.datasets.dataset import spread_over
+from specks.datasets.load import load_dataset
+from specks.datasets.writer import write_dataset
 from specks.simulation.jet.dataset import simulate as simulate_jet
 
-SETS = "deeppcb", "whitefly", "bccd", "jet", "large-objects", "specks"
+SETS = "deeppcb", "whitefly", "bccd", "deeppcb-20", "jet", "large-objects", "specks"
 PEER_RESULTS = HERE / "peer" / "results.json"
 
 
@@ -31,6 +34,11 @@ def places(name: str, real: Path) -> tuple[Path, Path]:
         return real / name / "images" / "train", real / name
     if name == "bccd":
         return real / name, real / name
+    if name == "deeppcb-20":
+        if not made.exists():
+            every = load_dataset(real / "deeppcb/images/train")
+            write_dataset(every, made, "yolo", spread_over(every.samples, 20))
+        return made, real / "deeppcb"
     if name != "jet":
         scenes.write(
             made,

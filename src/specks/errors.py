@@ -8,11 +8,11 @@ _EXTRAS = {
     "microscope": ("imagecodecs", "nd2"),
     "eval": ("hotcoco", "jinja2", "matplotlib"),
     "station": ("fastapi", "pymodbus", "uvicorn"),
-    "crystals": ("scipy", "skimage"),
+    "crystals": ("scipy",),
     "cluster": ("dask", "distributed"),
     "basler": ("pypylon",),
     "genicam": ("genicam", "harvesters"),
-    "train": ("onnx", "safetensors", "timm", "torch", "torch_pruning", "torchvision"),
+    "train": ("filelock", "onnx", "safetensors", "timm", "torch", "torch_pruning", "torchvision"),
 }
 
 

@@ -13,16 +13,20 @@ def test_wilson_intervals_equal_published_ones():
     assert wilson(0, 20) == pytest.approx((0, 0.1611), abs=1e-4)
 
 
-@pytest.mark.parametrize(("strays", "is_caught"), [(9, True), (11, False)])
-def test_a_miss_weighs_as_much_as_ten_false_stops(strays, is_caught):
-    samples = [sample([BOX]), sample([])]
+@pytest.mark.parametrize("objects", [1, 30])
+@pytest.mark.parametrize(("per_frame", "is_caught"), [(9, True), (11, False)])
+def test_a_miss_weighs_ten_false_stops_however_many_objects_share_a_frame(
+    objects, per_frame, is_caught
+):
+    shifts, strays = 30 * np.arange(objects)[:, None], 2 * per_frame
+    samples = [sample(shifts + BOX), sample([])]
     findings = [
-        found([2, 2, 8, 20], [0.3], [1]),
+        found(shifts + np.array([2, 2, 8, 20]), [0.3] * objects, [1] * objects),
         found([BOX] * strays, [0.5] * strays, [0] * strays),
     ]
     stops = Stops.of(samples, findings)
     summary = stops.summary(stops.threshold())
-    assert summary["missed"]["count"] == (not is_caught)
+    assert summary["missed"]["share"] == (not is_caught)
     assert summary["false_stops"]["share"] == is_caught
 
 

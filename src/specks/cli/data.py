@@ -49,7 +49,7 @@ def check(
         from specks.runtime.detector import Detector
         from specks.studies.label_errors import galleries, suspects_of
 
-        detector = Detector.load(model, shares_cores=True)
+        detector = Detector.load(model)
     checked = dataset = check_dataset(data)
     suspects = suspects_of(detector, dataset, bits) if model else []
     dataset = replace(dataset, problems=dataset.problems + [one.problem() for one in suspects])

@@ -18,7 +18,9 @@ def _unused_folder() -> Path:
 
 
 def demo(
-    scene: Annotated[Scene, typer.Argument(help="The application to show.")] = "jet",
+    scene: Annotated[
+        Scene | None, typer.Argument(help="The application. [default: jet, with no live page]")
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A new folder. [default: specks-demo]")
     ] = None,
@@ -28,6 +30,7 @@ def demo(
     """Simulate labelled frames, train on some, and try the others."""
     started = time.monotonic()
     require_one_budget(minutes, None)
+    scene, seconds = scene or "jet", seconds if scene else 0
     from specks.evaluation.evaluate import evaluate
     from specks.files import require_empty
     from specks.reports.evaluation import write_evaluation_report

@@ -45,20 +45,21 @@ class Stops:
         surest_strays = np.array([own.max(initial=0) for own in strays])
         return cls(np.concatenate(objects), np.concatenate(strays), surest_strays, is_clean)
 
-    def counts(self, levels: NDArray) -> tuple[NDArray, NDArray]:
-        """Missed objects and stray findings at each threshold.
+    def rates(self, levels: NDArray) -> tuple[NDArray, NDArray]:
+        """The share of objects missed, and the stray findings in a frame, at each threshold.
 
-        Each object and each stray counts as a bag of its own. By frames, where one holds many
-        objects, stopping always would be the cheapest choice.
+        Neither depends on how many objects were laid in one frame. Every stray counts, or stopping
+        always would cost no more than one in each frame.
         """
         missed = np.sort(self.objects).searchsorted(levels)
-        return missed, len(self.strays) - np.sort(self.strays).searchsorted(levels)
+        strays = len(self.strays) - np.sort(self.strays).searchsorted(levels)
+        return missed / max(len(self.objects), 1), strays / len(self.is_clean)
 
     def threshold(self) -> float:
         """The cheapest level. Among equals it leans to the low side, where misses are rarer."""
-        missed, false = self.counts(LEVELS)
+        missed, false = self.rates(LEVELS)
         cost = MISS_COST * missed + false
-        cheapest = LEVELS[cost == cost.min()]
+        cheapest = LEVELS[np.isclose(cost, cost.min())]
         return float(cheapest[len(cheapest) // 4])
 
     def summary(self, threshold: float) -> dict[str, Any]:

@@ -69,7 +69,7 @@ def routes(station: Station) -> APIRouter:
     @api.get("/state")
     async def state() -> dict[str, Any]:
         status, trouble = handshake.status(), station.trouble()
-        cause = trouble and (None if trouble.fault.name == "BUSY" else trouble.cause)
+        cause = trouble and trouble.cause
         if not handshake.is_beating:
             cause = "the inspection loop has stopped"
         elif not handshake.linked:

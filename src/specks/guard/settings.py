@@ -19,7 +19,7 @@ from specks.records.archive import Retention
 from specks.settings import LocalPath, Record
 from specks.sources.camera import CameraSettings
 from specks.sources.reader import is_camera, is_live
-from specks.web.server import PageSettings
+from specks.web.settings import PageSettings
 
 
 class StationCamera(CameraSettings):

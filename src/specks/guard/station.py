@@ -21,7 +21,7 @@ from specks.progress import log
 from specks.records.database import Entry
 from specks.records.recorder import Recorder
 from specks.runtime.detector import Detector
-from specks.runtime.session import model_file
+from specks.runtime.session import read_model
 from specks.threads import Worker
 
 _BEAT_S = 0.02
@@ -31,8 +31,8 @@ _GRAB_GRACE_S = 1.0  # past the deadline, before a silent camera is opened afres
 class Station:
     def __init__(self, settings: StationSettings) -> None:
         self.settings = settings
-        detector = Detector.load(settings.model)
-        self._model_hash = hashlib.sha256(model_file(settings.model).read_bytes()).hexdigest()
+        content, path = read_model(settings.model)  # once, so that the hash is of what runs
+        detector, self._model_hash = Detector.of(content, path), hashlib.sha256(content).hexdigest()
         self.inspector = Inspector(detector, settings.cameras, settings.threshold)
         with ExitStack() as stack:
             self.recorder = stack.enter_context(closing(Recorder(settings.store, settings.keep)))
@@ -43,7 +43,7 @@ class Station:
         self.handshake = Handshake(
             deadline_ms=settings.deadline_ms, go_ms=settings.go_ms, alarm=self._alarm_stored
         )
-        self._work: Future = self._worker.submit(lambda: None)
+        self._overdue: Future | None = None  # the last inspection to miss its deadline
         self.latest: tuple[Entry, dict[int, NDArray]] | None = None
         for width, height in {self.inspector.sizes(camera)[0] for camera in settings.cameras}:
             detector(
@@ -52,9 +52,12 @@ class Station:
         for post in self.posts:
             post.wait_until_tried()
 
+    def _hangs(self) -> bool:
+        return self._overdue is not None and not self._overdue.done()
+
     def trouble(self) -> Result | None:
         """What would make a request fail now."""
-        if not self._work.done():
+        if self._hangs():
             return Result(Fault.BUSY, "an inspection that missed its deadline is still running")
         if lost := next((post.trouble for post in self.posts if post.trouble), None):
             return Result(Fault.CAMERA_LOST, lost)
@@ -86,19 +89,22 @@ class Station:
 
     def _conclude(self, request: Request, result: Result) -> None:
         """The entry is on disk before the PLC can read the verdict. Frames follow later."""
-        entry = self._entry(request, result, request.elapsed_ms)
+        entry = None
         if request.answer is None:
             try:
-                entry = replace(entry, id=self.recorder.write(entry))
+                unsaved = self._entry(request, result, request.elapsed_ms)
+                entry = replace(unsaved, id=self.recorder.write(unsaved))
             except FileError as error:
                 result = replace(result, fault=Fault.RECORDS, cause=str(error))
         self._beat()
         answer = self.handshake.answer(request, result)
-        if entry.id is None or answer.fault != result.fault:
+        if entry is None or answer.fault != result.fault:
             result = replace(result, fault=answer.fault, cause=answer.cause)
-            entry = replace(self._entry(request, result, request.answered_ms), id=entry.id)
+            entry = replace(
+                self._entry(request, result, request.answered_ms), id=entry and entry.id
+            )
             entry = replace(entry, id=self.recorder.keep(entry, result.frames))
-        elif entry.alarm:
+        elif entry.id and entry.alarm:
             self.recorder.archive.add(entry.id, entry.time, result.frames)
         self._alarm_stored |= entry.alarm
         self.latest = entry, result.frames
@@ -112,16 +118,17 @@ class Station:
             return
         deadline_ms = self.settings.deadline_ms
         grabs = [post.grab(deadline_ms / 1000 + _GRAB_GRACE_S) for post in self.posts]
-        self._work = work = self._worker.submit(partial(self.inspector.inspect, request, grabs))
+        work = self._worker.submit(partial(self.inspector.inspect, request, grabs))
         while not wait([work], _BEAT_S).done:
             if request.elapsed_ms > deadline_ms:
-                self.handshake.answer(request, Result(Fault.DEADLINE))
+                self._overdue = work
                 frames = {
                     i: g.result()[0].pixels
                     for i, g in enumerate(grabs)
                     if g.done() and not g.exception()
                 }
-                self._conclude(request, Result(Fault.DEADLINE, frames=frames))
+                late = self.handshake.answer(request, Result(Fault.DEADLINE))
+                self._conclude(request, replace(late, frames=frames))
                 return
             self.handshake.beat(able=True)
         self._conclude(request, work.result())
@@ -137,7 +144,7 @@ class Station:
 
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
-            if self._work.done():  # while an inspection hangs, so does the heartbeat
+            if not self._hangs():  # the heartbeat hangs with it
                 self._beat()
             try:
                 request = self.handshake.requests.get(timeout=_BEAT_S)

@@ -79,7 +79,7 @@ class Finder:
 
     def __init__(self, settings: WatchSettings, threads: int | None = None) -> None:
         self.settings, self.model = settings, model_file(settings.model or starter.STARTER)
-        self._detector = Detector.load(self.model, threads=threads, shares_cores=True)
+        self._detector = Detector.load(self.model, threads=threads)
         self._labels = _in_our_words(self._detector.class_names, self.model)
         self._is_starter = self.model.samefile(starter.STARTER)
 

@@ -42,4 +42,4 @@ def _opened(model: SharedModel) -> Detector:
         raise SpecksError(f"a worker has Specks {__version__}, and this machine {model.release}")
     if fingerprint(model.path) != model.fingerprint:
         raise FileError(model.path, "is not the model that the job began with")
-    return Detector.load(model.path, device=model.device, threads=model.threads, shares_cores=True)
+    return Detector.load(model.path, device=model.device, threads=model.threads)

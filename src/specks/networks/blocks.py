@@ -20,9 +20,10 @@ class Conv(nn.Sequential):
         stride: int = 1,
         *,
         groups: int = 1,
+        padding: int | None = None,
         activation: Activation = nn.SiLU,
     ) -> None:
-        padding = (kernel - stride + 1) // 2
+        padding = (kernel - stride + 1) // 2 if padding is None else padding
         super().__init__(
             nn.Conv2d(inputs, outputs, kernel, stride, padding, groups=groups, bias=False),
             nn.BatchNorm2d(outputs),

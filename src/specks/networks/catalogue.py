@@ -13,7 +13,7 @@ Options = SpeckOptions | YoloOptions
 R = TypeVar("R", bound=Record)
 
 MODELS: dict[str, Options] = {
-    "speck": SpeckOptions(),
+    "speck": SpeckOptions(stem="wide", depth=2),
     "yolov8n": YoloOptions(),
     "mbsim": YoloOptions(backbone="mobilenetv3", neck="bifpn", neck_width=32, attention="simam"),
     "mey": YoloOptions(

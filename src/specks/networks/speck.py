@@ -17,15 +17,20 @@ from specks.networks.blocks import Conv, Residual, upsample
 from specks.settings import Record
 
 Stride = Literal[4, 8, 16, 32, 64]
-_WIDTHS = {4: 16, 8: 32, 16: 64, 32: 96, 64: 128}
-_DEPTHS = {4: 0, 8: 1, 16: 1, 32: 2, 64: 2}
+Stem = Literal["narrow", "wide", "patches"]
+# Channels, kernel and padding. In INT8 a kernel costs by the groups of four columns that it touches.
+_STEMS = {"narrow": (16, 6, 1), "wide": (32, 6, 2), "patches": (32, 4, 0)}
+_WIDTHS = {8: 32, 16: 64, 32: 96, 64: 128}
+_DEPTHS = {8: 1, 32: 2, 64: 2}
 _PRIOR = 0.01  # the confidence that an untrained cell gives
 
 
 class SpeckOptions(Record):
     kind: Literal["speck"] = "speck"
     strides: tuple[Stride, ...] = Field(default=(8,), min_length=1)  # of the heads
+    stem: Stem = "narrow"  # the first convolution, to stride 4
     detail: bool = False  # one more convolution at stride 4
+    depth: int = Field(default=1, ge=1, le=6)  # convolutions within stride 16
     width: int = Field(default=1, ge=1, le=4)  # times the channels, as for a teacher
 
     @property
@@ -42,16 +47,18 @@ class Speck(Network):
         super().__init__()
         self.classes, self.strides = classes, tuple(sorted(set(options.strides)))
         self.multiple = options.multiple
-        levels = [stride for stride in _WIDTHS if stride <= self.multiple]
-        width = {stride: options.width * channels for stride, channels in _WIDTHS.items()}
-        depth = _DEPTHS | {4: int(options.detail)}
+        first, kernel, padding = _STEMS[options.stem]
+        width = {stride: options.width * own for stride, own in ({4: first} | _WIDTHS).items()}
+        levels = [stride for stride in width if stride <= self.multiple]
+        depth = _DEPTHS | {4: int(options.detail), 16: options.depth}
         # Keyed by stride, so that fine-tuning finds a layer's weights under any choice of heads.
         self.stages, self.laterals, self.heads = nn.ModuleDict(), nn.ModuleDict(), nn.ModuleDict()
         for stride in levels:
             own = width[stride]
-            down = (
-                _conv(width[stride // 2], own, 3, 2) if stride > 4 else _conv(channels, own, 6, 4)
-            )
+            if stride == 4:
+                down = Conv(channels, own, kernel, 4, padding=padding, activation=nn.ReLU)
+            else:
+                down = _conv(width[stride // 2], own, 3, 2)
             blocks = (Residual(_conv(own, own, 3)) for _ in range(depth[stride]))
             self.stages[str(stride)] = nn.Sequential(down, *blocks)
         for stride, above in pairwise(levels):

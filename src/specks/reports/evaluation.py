@@ -39,22 +39,22 @@ def _score_plots(evaluation: Evaluation) -> list[dict[str, str]]:
 
 
 def _trade_plot(evaluation: Evaluation) -> dict[str, str]:
-    missed, false = evaluation.stops.counts(LEVELS)
+    missed, false = evaluation.stops.rates(LEVELS)
     cost = MISS_COST * missed + false
     lines = {
-        "missed objects": (LEVELS, missed),
-        "stray findings": (LEVELS, false),
+        "share of objects missed": (LEVELS, missed),
+        "stray findings in a frame": (LEVELS, false),
         f"{MISS_COST} × missed + stray": (LEVELS, cost),
         "the station's threshold": (
             np.full(2, evaluation.station["threshold"]),
             np.r_[0, cost.max()],
         ),
     }
-    top = max(3 * cost.min(), 20)
+    top = max(3 * cost.min(), 0.5)
     return line_plot(
         "Misses against false stops",
         "threshold",
-        "count",
+        "rate",
         lines,
         xlim=(0, 1),
         ylim=(-0.02 * top, top),

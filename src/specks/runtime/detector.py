@@ -2,25 +2,24 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from specks import boxes, images
 from specks.detections import Detections
-from specks.files import StrPath, read_bytes
+from specks.files import StrPath
 from specks.runtime import tiles
 from specks.runtime.card import ModelCard, read_card
 from specks.runtime.decode import VOTER_SHARE, decode, merge
 from specks.runtime.prepare import prepare
-from specks.runtime.session import Session, model_file
+from specks.runtime.session import Session, read_model
 from specks.sources.frame import Frame
 from specks.sources.reader import read_image
 
 Network = Callable[[NDArray], Sequence[NDArray]]
 
-_MAX_MODEL_MB = 1000
 _LEAST_CONFIDENCE = 1e-3
 _PIXELS_AT_ONCE = 500_000
 
@@ -33,22 +32,15 @@ class Detector:
         self._thresholds = np.array(card.thresholds, np.float32)
 
     @classmethod
-    def load(
-        cls,
-        model: StrPath,
-        *,
-        device: str = "cpu",
-        threads: int | None = None,
-        shares_cores: bool = False,
-    ) -> Self:
-        """Open a `model.onnx`, or the one in a run folder. `device` is cpu, cuda or cuda:N.
+    def load(cls, model: StrPath, *, device: str = "cpu", threads: int | None = None) -> Self:
+        """Open a `model.onnx`, or the one in a run folder. `device` is cpu, cuda or cuda:N."""
+        return cls.of(*read_model(model), device=device, threads=threads)
 
-        Idle threads spin for a while, to start the next frame sooner. Say `shares_cores` where
-        other threads need that time, as those that decode files do.
-        """
-        path = model_file(model)
-        session = Session(read_bytes(path, _MAX_MODEL_MB), path, device, threads, shares_cores)
-        return cls(read_card(session.metadata, path), session)
+    @classmethod
+    def of(cls, content: bytes, name: object, **options: Any) -> Self:
+        """From a model file's bytes, with the options of `load`. Errors blame `name`."""
+        session = Session(content, name, **options)
+        return cls(read_card(session.metadata, name), session)
 
     @property
     def class_names(self) -> tuple[str, ...]:

@@ -8,10 +8,11 @@ from types import ModuleType
 from numpy.typing import NDArray
 
 from specks.errors import FileError, SpecksError, blamed_on
-from specks.files import StrPath
+from specks.files import StrPath, read_bytes
 from specks.threads import usable_cores
 
 MODEL_FILE = "model.onnx"
+_MAX_MODEL_MB = 1000
 _ERRORS_ONLY = 3
 
 
@@ -21,6 +22,10 @@ def model_file(model: StrPath) -> Path:
     if path.is_dir() and not (path / MODEL_FILE).exists():
         raise FileError(path, f"holds no {MODEL_FILE}; has its training finished?")
     return path / MODEL_FILE if path.is_dir() else path
+
+
+def read_model(model: StrPath) -> tuple[bytes, Path]:
+    return read_bytes(path := model_file(model), _MAX_MODEL_MB), path
 
 
 def import_onnxruntime() -> ModuleType:
@@ -41,7 +46,6 @@ class Session:
         name: object,
         device: str = "cpu",
         threads: int | None = None,
-        shares_cores: bool = False,
     ) -> None:
         onnxruntime = import_onnxruntime()
         kind, _, number = device.partition(":")
@@ -54,7 +58,8 @@ class Session:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads or min(usable_cores(), 8)
         options.log_severity_level = _ERRORS_ONLY
-        options.add_session_config_entry("session.force_spinning_stop", str(int(shares_cores)))
+        # Threads that spin between frames take the cores from resizing and decoding.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         providers = [(provider, {"device_id": number} if number else {})]
         with blamed_on(name, "is not a readable ONNX model", Exception):
             self._session = onnxruntime.InferenceSession(graph, options, providers)

@@ -85,7 +85,7 @@ class Sampler(ABC):
         return cv2.warpAffine(pixels, matrix, self.input_wh, borderValue=self.plan.fill)
 
     def note_mistakes(self, image: NDArray, points: NDArray) -> None:  # noqa: B027
-        """Told where the last batch drew confident false alarms."""
+        """Told where the last batch drew confident false alarms, or objects were missed."""
 
     @abstractmethod
     def _draw(self, rng: np.random.Generator, step: int, progress: float) -> Batch: ...

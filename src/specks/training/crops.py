@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from specks import boxes
 from specks.training.batches import Batch, Sampler, for_opencv
+from specks.training.optics import relit, soften
 from specks.training.plan import Plan
 from specks.training.pool import FramePool
 from specks.training.recipes import CropRecipe
@@ -14,11 +15,15 @@ from specks.training.recipes import CropRecipe
 _MIN_VISIBLE = 0.7  # an object with less of it in the crop is ignored
 _UNZOOMED_SHARE = 0.25  # resampling softens a crop, and frames at detection are not softened
 _OVERHANG = 8  # px past the frame's edge, as the padding at detection is
+_MOST_BLUR_PX = 1.5  # a sigma
 _MISTAKES_KEPT = 1024
+# Small crops show more objects for their time. The last steps see the context that frames give.
+_SMALL_UNTIL = 0.7
+_SMALL_SIDE_PX, _SMALL_SIDE_OBJECTS = 48, 1.75
 
 
 class CropSampler(Sampler):
-    """`memory` holds the frame, x and y of recent false alarms, which are visited again."""
+    """`memory` holds the frame, x and y of recent mistakes, which are visited again."""
 
     def __init__(self, plan: Plan, pool: FramePool, *, rank: int = 0, ranks: int = 1) -> None:
         super().__init__(plan, pool, rank=rank, ranks=ranks)
@@ -32,6 +37,14 @@ class CropSampler(Sampler):
         trials = [self._boxes(*self._place(rng, rows, plan.batch))[3] for _ in range(8)]
         objects_per_step = max(np.mean([(~ignored).sum() for ignored in trials]), 1)
         self.steps_per_epoch = math.ceil(self.is_object.sum() / objects_per_step)
+        thin = np.percentile(boxes.sides(self.xyxy).min(1), 20)
+        self._most_blur = self._recipe.blur * float(min(thin / 8, _MOST_BLUR_PX))
+        self._late = self._early = self.input_wh, self.size
+        if plan.options.kind == "speck" and not self._recipe.crop:
+            typical, multiple = np.median(boxes.sides(self.xyxy).max(1)), plan.options.multiple
+            wanted = max(_SMALL_SIDE_OBJECTS * typical, _SMALL_SIDE_PX) / multiple
+            width, height = (min(side, round(wanted) * multiple) for side in self.input_wh)
+            self._early = (width, height), self.size * math.prod(self.input_wh) // (width * height)
 
     def _anchors(
         self, rng: np.random.Generator, held: NDArray, count: int
@@ -102,29 +115,12 @@ class CropSampler(Sampler):
         return image[seen], cut[seen], box[seen], ignored[seen]
 
     def _draw(self, rng: np.random.Generator, step: int, progress: float) -> Batch:
+        self.input_wh, self.size = self._early if progress < _SMALL_UNTIL else self._late
         self._rows, self._matrices = self._place(rng, self.pool.rows, self.size)
         placed = zip(self._rows.tolist(), for_opencv(self._matrices), strict=True)
         crops = np.stack([self.warp(self.pool.frames[row], matrix) for row, matrix in placed])
-
-        levels, amount = self.plan.levels, self._recipe.lighting
-        shape = self.size, 1, 1, 1
-        gain = (1 + amount) ** rng.uniform(-1, 1, shape)
-        # Brightness moves by a few spreads at most, or it would drown a low-contrast scene.
-        mean = float(np.mean(levels.mean))
-        offset = mean * (1 - gain) + rng.uniform(-1, 1, shape) * amount * min(
-            mean, 4 * levels.spread
-        )
-        channels = self.plan.preparation.channels
-        tint = (1 + amount / 4) ** rng.uniform(-1, 1, (self.size, 1, 1, channels))
-        # A row at a time: NumPy is slow over an innermost axis of three.
-        width = self.input_wh[0]
-        by_row = (
-            np.tile(part * tint, width)[:, 0].astype(np.float32)
-            for part in (gain / self.plan.preparation.white, offset)
-        )
-        pixels = crops.reshape(*crops.shape[:2], -1) * next(by_row)
-        pixels += next(by_row)
-        pixels = pixels.reshape(*crops.shape[:3], channels)
+        soften(crops, self._most_blur, rng)
+        pixels = relit(crops, self.plan, self._recipe.lighting, rng)
         return self._batch_of(pixels, *self._boxes(self._rows, self._matrices))
 
     def note_mistakes(self, image: NDArray, points: NDArray) -> None:

@@ -16,12 +16,14 @@ from specks.training.plan import Plan
 
 _BACKGROUND_WEIGHT = 4.0  # crops show far less background for each object than frames do
 _MISTAKE_LOGIT = -1.0  # a confidence of 0.27
-_MISSED_LOGIT = -100.0
+_MISSED_LOGIT = -0.5  # 0.38
+_MOST_MISSED = 0.05  # where more are missed, many are wrong labels, and revisiting them does harm
+_LEAST_FOCUS = 0.25  # on objects, or their confidence would stop rising well short of its target
 
 
 class Outcome(NamedTuple):
     loss: Tensor
-    mistakes: tuple[Tensor, Tensor]  # image and point of each picture's surest false alarm
+    mistakes: tuple[Tensor, Tensor]  # image and point of each surest false alarm, and each miss
 
 
 class Loss(nn.Module):
@@ -43,7 +45,9 @@ class Loss(nn.Module):
             surest, cell = logits.amax(2).masked_fill(in_a_box, -torch.inf).max(1)
             mistaken = (surest > _MISTAKE_LOGIT).nonzero()[:, 0]
             own = logits[targets.image, :, targets.class_id].masked_fill(inside == 0, -torch.inf)
-            missed = (own.amax(1) < _MISSED_LOGIT) & ~targets.ignored & (targets.certainty > 0.9)
+            is_sure = ~targets.ignored & (targets.certainty > 0.9)
+            missed = is_sure & (own.amax(1) < _MISSED_LOGIT)
+            missed &= missed.sum() <= _MOST_MISSED * is_sure.sum()
             xyxy = targets.xyxy[missed]
         loss = self.total(grid, logits, box_values, targets, (~ignored).float())
         points = torch.cat([grid.centres[cell[mistaken]], (xyxy[:, :2] + xyxy[:, 2:]) / 2])
@@ -77,7 +81,8 @@ class SpeckLoss(Loss):
         weight = torch.bincount(box)[box].float() ** -0.5
         counts[image, cell] = weight / weight.mean()
         focal = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
-        focal = focal * (logits.sigmoid() - wanted).square() * counts[..., None]
+        focus = (logits.sigmoid() - wanted).square() + _LEAST_FOCUS * (wanted > 0)
+        focal = focal * focus * counts[..., None]
         errors = (distances - grid.distances(cell, true)).abs().mean(1)
         located = ((overlap.giou_loss() + 0.25 * errors) * counts[image, cell] * certainty).sum()
         return (focal.sum() + located) / max(len(box), len(logits))

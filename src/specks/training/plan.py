@@ -16,6 +16,7 @@ from specks.settings import Record
 from specks.training.recipes import CropRecipe, FrameRecipe
 
 _LONGEST_PX = 80, 128, 256  # for the heads at strides 8, 16 and 32
+_NEEDS_CONTEXT_PX = 48
 _BATCH_PIXELS = 300_000
 _LARGE_FRAME_PX = 2_500_000
 _SMALL_FRAME_PX = 320**2
@@ -124,9 +125,13 @@ def head_strides(objects: Objects, scale: float) -> tuple[int, ...]:
     return (4, *strides) if is_crowded and strides[0] == 8 else tuple(strides)
 
 
-def needs_detail(objects: Objects, scale: float) -> bool:
-    """Objects that halving has made tiny get back a little of the time that it saved."""
-    return scale < 1 and objects.small * scale < 16
+def speck_body(objects: Objects, scale: float) -> dict[str, object]:
+    """Large frames that could be halved get the cheapest stem, and long objects a wider view."""
+    is_costly = scale < 1 and np.median(objects.frames_wh.prod(1)) > _LARGE_FRAME_PX
+    return {
+        "stem": "patches" if is_costly else "wide",
+        "depth": 2 if objects.large * scale > _NEEDS_CONTEXT_PX else 1,
+    }
 
 
 def crop_size(

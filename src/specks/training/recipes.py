@@ -38,6 +38,7 @@ class CropRecipe(Recipe):
     near_mistakes: Share = 0.2
     zoom: Share = 0.2
     lighting: Share = 0.25
+    blur: Share = 1.0
     flips: bool = True
 
 

@@ -170,14 +170,10 @@ def make_plan(
     scales = np.array([how.scale_for(*size) for size in objects.frames_wh.tolist()])
     scale = float(np.median(scales))
     if isinstance(options, SpeckOptions):
-        shape = {
-            "strides": rules.head_strides(objects, scale),
-            "detail": rules.needs_detail(objects, scale),
-        }
-        if earlier:  # a layer more or less on the way would undo what was learned
-            del shape["detail"]
-        if earlier and earlier.pruned:  # a new head would not fit the narrowed layers
-            del shape["strides"]
+        # In a trained model, a layer more or less on the way would undo what was learned.
+        shape = {} if earlier else rules.speck_body(objects, scale)
+        if not (earlier and earlier.pruned):  # a new head would not fit the narrowed layers
+            shape["strides"] = rules.head_strides(objects, scale)
         options = options.model_copy(
             update={k: v for k, v in shape.items() if k not in request.options}
         )

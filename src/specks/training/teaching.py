@@ -53,7 +53,7 @@ def taught(sample: Sample, found: Detections, sure: NDArray, *, is_labelled: boo
 class Teacher:
     def __init__(self, model: StrPath, unlabelled: StrPath | None) -> None:
         self._file = model_file(model)
-        self._detector = Detector.load(self._file, shares_cores=True)
+        self._detector = Detector.load(self._file)
         self._unlabelled = unlabelled_samples(unlabelled, _MOST_UNLABELLED) if unlabelled else []
         self.identity = f"{fingerprint(self._file)}+{len(self._unlabelled)}"
         self.trained_on = self._detector.card.trained_on
