@@ -9,6 +9,7 @@ from skimage.measure import regionprops
 
 from specks.measurement.feret import size_of
 from specks.measurement.particles import particle_in
+from specks.measurement.thickness import particle_size
 
 
 def rod(length, width, degrees, side=160):
@@ -49,3 +50,15 @@ def test_a_blurred_outline_is_found_in_a_tight_or_loose_box(look, slack):
     box = np.array([x - slack, y - slack, x + width + slack, y + height + slack], float)
     particle = particle_in(grey, box)
     assert size_of(particle.mask, particle.zoom)[:2] == pytest.approx(size_of(mask)[:2], rel=0.05)
+
+
+@pytest.mark.parametrize("degrees", [0, 20, 45])
+@pytest.mark.parametrize("width", [3, 5, 8])
+def test_a_thin_rod_has_its_width_to_a_fraction_of_a_pixel(width, degrees):
+    fine = rod(8 * 50, 8 * width, degrees, 8 * 80)
+    cover = cv2.resize(fine.astype(np.float32), (80, 80), interpolation=cv2.INTER_AREA)
+    grey = 200 - 90 * cv2.GaussianBlur(cover, (0, 0), 0.6)
+    grey += np.random.default_rng(0).normal(0, 3, grey.shape).astype(np.float32)
+    x, y, across, down = np.array(cv2.boundingRect(fine)) / 8
+    particle = particle_in(grey, np.array([x, y, x + across, y + down]))
+    assert particle_size(particle).width == pytest.approx(width, abs=0.4)

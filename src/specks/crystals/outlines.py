@@ -11,8 +11,8 @@ from specks.crystals.droplets import holders
 from specks.crystals.fields import NO_DROPLET, Crystal
 from specks.detections import Detections
 from specks.measurement.circles import radial_profiles
-from specks.measurement.feret import size_of
 from specks.measurement.particles import Particle, Window, particle_in
+from specks.measurement.thickness import particle_size
 
 _WALL = np.linspace(0.62, 1.02, 28)  # in radii: where a droplet's own shading is strong
 _FILLS = 1.3  # radii; a crystal this large would be taken for that shading
@@ -83,7 +83,7 @@ def measure(grey: NDArray, found: Detections, circles: NDArray) -> list[Crystal]
         box, confidence = xyxy[row].round(2).tolist(), round(float(found.confidence[row]), 4)
         crystal = Crystal(box, int(found.class_id[row]), confidence, int(holder[row]), flag)
         if particle:
-            *numbers, is_curved = size_of(particle.mask, particle.zoom)
+            *numbers, is_curved = particle_size(particle)
             length, width, area, angle = (round(number, 2) for number in numbers)
             crystal = Crystal(*crystal[:5], length, width, area, angle % 180, is_curved)
         crystals.append(crystal)

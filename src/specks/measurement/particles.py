@@ -21,6 +21,7 @@ _LOWER, _HIGHER = (0.75, 0.55, 0.38, 0.24), (1.15, 1.35, 1.6)  # levels, as shar
 class Particle:
     mask: NDArray  # uint8, of `window` enlarged `zoom` times
     reach: NDArray  # the mask with all that it runs into, in the box or beyond it
+    contrast: NDArray  # by how much each of those pixels stands out
     window: Window
     zoom: float
     fit: float  # the IoU of its bounds with the box
@@ -130,10 +131,10 @@ def particle_in(
         return None
     crop = cv2.GaussianBlur(crop, (0, 0), max(0.4, min(x2 - x1, y2 - y1) / 80))
     crop = cv2.resize(crop, None, fx=zoom, fy=zoom)
-    best = _Piece(0, 0, None)
+    best, best_contrast = _Piece(0, 0, None), crop
     for contrast in _contrasts(crop, box, zoom):
         if (piece := _traced(contrast, box, zoom)).fit > best.fit + 0.05:
-            best = piece
+            best, best_contrast = piece, contrast
         if best.fit > _FAIR_FIT:
             break
     if best.outline is None:
@@ -143,4 +144,4 @@ def particle_in(
     near = tuple(slice(max(box[axis] - slack, 0), box[axis + 2] + slack) for axis in (1, 0))
     mask = np.zeros_like(reach)
     mask[near] = reach[near]
-    return Particle(mask, reach, window, zoom, best.fit) if mask.any() else None
+    return Particle(mask, reach, best_contrast, window, zoom, best.fit) if mask.any() else None

@@ -21,10 +21,8 @@ _REMAP_LIMIT = 32_000
 _AROUND = np.exp(2j * np.pi * (np.arange(12) + 0.5) / 12)
 _RINGS = np.outer([0.25, 1.5], _AROUND)[:, None]  # a near and a far one, in sizes from a box
 _LEAST_LIGHT = 0.25
-_LEAST_LIGHT_NEARBY = (
-    0.5,
-    0.63,
-)  # around a small body, which fits into a nozzle's shade, and a large
+# Around a small body, which fits into a nozzle's shade, and around a large one.
+_LEAST_LIGHT_NEARBY = 0.5, 0.63
 
 
 def sampled(picture: NDArray, places: NDArray) -> NDArray:
@@ -50,7 +48,7 @@ class Backlit:
         self._coarse = images.rescaled(self.picture, 1 / self.cell)
         # With a margin, what is wide and touches the frame's edge stays part of the background.
         reach = math.ceil(1.1 * size / self.cell)
-        padded = cv2.copyMakeBorder(self._coarse, *[reach] * 4, cv2.BORDER_REPLICATE)
+        padded = cv2.copyMakeBorder(self._coarse, reach, reach, reach, reach, cv2.BORDER_REPLICATE)
         closed = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, np.ones((2 * reach + 1,) * 2, np.uint8))
         light = closed[reach:-reach, reach:-reach]
         self.brightest = max(float(light.max()), 1e-6)
