@@ -21,6 +21,8 @@ def table(tmp_path, text, sources=()):
     [
         'well,salt,rate,solvent\nA1,0.5,1200,tap water\nB2,1.125,,"ethanol, dry"\n',
         "\ufeffWELL;Salt;Rate;Solvent\r\nA1;0,5;1.200;tap water\r\n;;;\r\nB2;1,125;n/a;ethanol, dry\r\n",
+        'well,salt,rate,solvent\n,mg/ml,1/s,\nA1,0.5,1200,tap water\nB2,1.125,,"ethanol, dry"\n',
+        "well;salt;rate;solvent\nunit;[%];;[-]\nA1;0,5;1200;tap water\nB2;1,125;;ethanol, dry",
         "sep=;\nwell;salt;rate;solvent\nA1;0,5;1\u00a0200;tap water\nB2;1,125;;ethanol, dry",
         "Screen 3, March\n\nsalt\trate\tfile name\tsolvent\n5.0E-1\t1,200\tA1\ttap water\n1.125\t\tB2\tethanol, dry\n",
         ',Screen 3,,,\n,,,,\n,well,salt,rate,solvent\n,A1 ,"0,5",1200,tap water\n,B2,"1,125",-,"ethanol, dry"\n',
@@ -48,6 +50,11 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
 def test_an_ambiguous_table_is_refused_with_the_cause(tmp_path, text, cause):
     with pytest.raises(FileError, match=cause):
         table(tmp_path, text)
+
+
+@pytest.mark.parametrize("text", ["well,salt\nblank,none\nA1,2\n", "well,salt\nblank,none\n1,2\n"])
+def test_a_first_row_that_names_something_is_no_row_of_units(tmp_path, text):
+    assert table(tmp_path, text).rows[0].name == "blank"
 
 
 def test_the_nearest_name_wins(tmp_path):

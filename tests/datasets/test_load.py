@@ -1,4 +1,5 @@
 import json
+import os
 
 import numpy as np
 import pytest
@@ -171,3 +172,12 @@ def test_bccd_reads_as_published():
     dataset = load_dataset(real("bccd")).require_sound()
     assert dataset.split_sizes() == {"train": 205, "val": 87, "test": 72}
     assert sum("no area" in problem for problem in problems(dataset)) == 2
+
+
+def test_a_list_may_spell_a_name_in_another_case_where_the_disk_allows_it(tmp_path, monkeypatch):
+    files = TRAIN | {"train.txt": "images/train/a.PNG", "data.yaml": f"train: train.txt\n{NAMES}"}
+    for name, content in files.items():
+        write(tmp_path / name, content)
+    exists = os.path.exists
+    monkeypatch.setattr(os.path, "exists", lambda path: exists(str(path).replace(".PNG", ".png")))
+    assert [sample.name for sample in load_dataset(tmp_path).split("train")] == ["a.png"]

@@ -71,6 +71,29 @@ def test_dust_does_not_pass_for_a_jet_that_has_stopped(watched):
     assert watched(paper_sized(), dust)[1]["status"] == "no-jet"
 
 
+def lone(along, seed=0, nozzle=False):
+    return Drawing(136, 400).cone(-9, 40 * nozzle, 70).ball(along, 26).pixels(seed=seed)
+
+
+def seen(records):
+    return [record["seen"] == [] for record in records]
+
+
+def test_a_lone_speck_is_no_jet_until_it_moves(watched):
+    still = [lone(200, seed) for seed in range(3)]
+    assert {record["status"] for record in watched(*still)} == {"no-jet"}
+    assert seen(watched(*map(lone, (100, 110, 120)))) == [False, True, True]
+    assert seen(watched(*still, still_drop=True)) == [True] * 3
+    speck = Drawing(136, 1020).ball(500, 24, across=40).pixels()
+    assert seen(watched(paper_sized(), speck)) == [True, False]
+
+
+def test_a_drop_may_stand_below_its_nozzle_unless_the_strobe_is_swept(watched):
+    frames = [lone(200, nozzle=True)] * 10
+    assert seen(watched(*frames)) == [True] * 10
+    assert watched(*frames, delay_step_us=5)[-1]["status"] == "no-jet"
+
+
 def test_dust_does_not_hide_a_larger_drop_that_comes_later(watched):
     drawing = Drawing(300, 600).ball(500, 11, across=110)
     records = watched(drawing.pixels(), drawing.ball(200, 70).pixels())

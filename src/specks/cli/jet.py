@@ -26,6 +26,10 @@ NozzleWidth = Annotated[float | None, _option("W", "Calibrate on the outer width
 Frequency = Annotated[float | None, _option("F", "Of the drive, for the velocity.")]
 DelayStep = Annotated[float | None, _option("T", "On demand: each frame is strobed so much later.")]
 Offset = Annotated[float | None, _option("X", "From a nozzle out of view to the frame's edge.")]
+StillDrop = Annotated[
+    bool | None,
+    typer.Option("--still-drop", help="A lone drop at a fixed delay, with no nozzle in view."),
+]
 Direction = Annotated[
     Literal["down", "up", "left", "right"] | None, typer.Option(help="If it is not found rightly.")
 ]
@@ -86,6 +90,7 @@ def watch(
     delay_step_us: DelayStep = None,
     delays_us: Annotated[str | None, _option("T,T,...", "On demand: each frame's delay.")] = None,
     offset_um: Offset = None,
+    still_drop: StillDrop = None,
     direction: Direction = None,
     region: Region = None,
     gamma: Gamma = None,
@@ -160,6 +165,7 @@ def map_(
     frequency_hz: Frequency = None,
     delay_step_us: DelayStep = None,
     offset_um: Offset = None,
+    still_drop: StillDrop = None,
     direction: Direction = None,
     region: Region = None,
     gamma: Gamma = None,
@@ -169,10 +175,10 @@ def map_(
 ) -> None:
     """Map the drop states over a printer's settings, and recommend one."""
     chosen = _settings(locals())
+    from specks.datasets.spreadsheet import value_text
     from specks.files import require_empty
     from specks.jet.report import write_map
     from specks.jet.survey import UNREADABLE, survey
-    from specks.jet.window import in_text
 
     require_empty(out)
     result = survey(conditions, chosen, by or (), frames)
@@ -181,7 +187,7 @@ def map_(
         print_json(result.summary())
     else:
         rows = (
-            [each.name, *map(in_text, each.setting), each.state, f"{each.clean_share:.0%}"]
+            [each.name, *map(value_text, each.setting), each.state, f"{each.clean_share:.0%}"]
             for each in result.recordings
         )
         print_table(["recording", *map(printable, result.columns), "state", "clean"], rows)

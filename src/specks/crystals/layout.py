@@ -7,16 +7,22 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from specks.crystals.variables import variables_in
-from specks.datasets.conditions import Conditions, Row, Value, read_conditions
+from specks.datasets.conditions import (
+    PIXEL_SIZE_HEADINGS,
+    REMARK_HEADINGS,
+    Conditions,
+    Row,
+    read_conditions,
+)
+from specks.datasets.spreadsheet import Value, value_text
 from specks.errors import FileError
 from specks.files import StrPath
 
 _SETUP_HEADINGS = {
-    "um_per_px": ("um_per_px", "µm_per_px", "µm/px", "um/px", "pixel_size_um", "pixel_size_µm"),
+    "um_per_px": PIXEL_SIZE_HEADINGS,
     "interval_s": ("interval_s",),
     "depth_um": ("depth_um", "depth_µm"),
 }
-_REMARKS = "note", "notes", "comment", "comments", "remark", "remarks", "replicate", "field"
 
 
 class Setup(NamedTuple):
@@ -44,10 +50,6 @@ class Layout:
     @property
     def variables(self) -> list[str]:
         return list(next(iter(self.values.values()), ()))
-
-
-def value_text(value: Value) -> str:
-    return f"{value:.12g}" if isinstance(value, float) else value or ""
 
 
 def from_folders(files: Sequence[str], sources: Sequence[str]) -> Layout:
@@ -96,7 +98,7 @@ def from_table(files: Sequence[str], file: StrPath) -> Layout:
         cause = f"has no row for any file, such as {files[0]}, or for its folder"
         raise FileError(file, f"{cause}; its first row is for {table.rows[0].name!r}")
     headings = [table.column(*names) for names in _SETUP_HEADINGS.values()]
-    others = {*headings, *map(table.column, ("condition", *_REMARKS))}
+    others = {*headings, *map(table.column, ("condition", "field", *REMARK_HEADINGS))}
     variables = [name for name in table.columns if name not in others]
     names = _names(table, rows, variables)
     places = {row: Place(name, _setup(table, row, headings)) for row, name in names.items()}

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from specks.crystals.kinetics import Rate, Watched, crystallised_share, nucleation_rate
 from specks.crystals.tally import EMPTY, Example, Tally
-from specks.datasets.conditions import Value
+from specks.datasets.spreadsheet import Value
 from specks.evaluation.intervals import share_with_interval
 
 PERCENTILES = (10, 50, 90)

@@ -9,9 +9,8 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
-from specks.crystals.layout import value_text
 from specks.crystals.outcomes import Outcome
-from specks.datasets.conditions import Value
+from specks.datasets.spreadsheet import Value, value_text
 from specks.files import name_order
 from specks.reports.plots import line_plot, plot
 

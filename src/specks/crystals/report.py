@@ -8,9 +8,9 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from specks.crystals import plots
-from specks.crystals.layout import value_text
 from specks.crystals.outcomes import PERCENTILES, Form, Outcome, percentiles, ranked
 from specks.crystals.tally import Example
+from specks.datasets.spreadsheet import value_text
 from specks.errors import FileError
 from specks.reports.page import data_uri, write_page
 from specks.threads import Worker

@@ -16,7 +16,7 @@ from specks.crystals.layout import Layout, Setup, from_folders, from_table
 from specks.crystals.outcomes import Outcome, outcome_of
 from specks.crystals.report import Wishes, write_report
 from specks.crystals.tables import CONDITIONS_FILE, FrameTables, write_conditions
-from specks.datasets.conditions import find_heading
+from specks.datasets.spreadsheet import find_heading
 from specks.errors import FileError, SpecksError
 from specks.jobs.frames import FrameJob, Step
 from specks.jobs.journal import Journal

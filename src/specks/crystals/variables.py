@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from specks.datasets.conditions import Value
+from specks.datasets.spreadsheet import Value
 
 _WELL = re.compile(r"(?:.*/)?([A-P])([0-9]{1,2})")
 _LETTERS = r"[^\W\d_]"

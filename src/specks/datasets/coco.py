@@ -108,7 +108,8 @@ def image_path(name: str, split: str | None) -> Path:
 
 def to_json(class_names: tuple[str, ...], samples: list[Sample]) -> dict[str, Any]:
     """Images, annotations and categories are all numbered from 1."""
-    images, annotations = [], []  # type: list[dict[str, Any]], list[dict[str, Any]]
+    images: list[dict[str, Any]] = []
+    annotations: list[dict[str, Any]] = []
     for image_id, sample in enumerate(samples, 1):
         size = {"width": sample.width, "height": sample.height}
         images.append({"id": image_id, "file_name": sample.name, **size})

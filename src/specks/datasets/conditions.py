@@ -1,35 +1,21 @@
-"""A table of conditions as a spreadsheet saves it: a row for each file, recording or folder."""
+"""A table of conditions: a row for each file, recording or folder."""
 
-import csv
-import io
-import math
 import os
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
-from specks.errors import FileError, blamed_on
-from specks.files import StrPath, read_text
+from specks.datasets.spreadsheet import Value, find_heading, read_sheet
+from specks.errors import FileError
+from specks.files import StrPath
 
-Value = float | str | None
-_Line = tuple[int, list[str]]
-
-_MAX_FILE_MB = 20
-_SEPARATORS = "\t;|,"  # where two fit equally well, the commas are decimal
+PIXEL_SIZE_HEADINGS = "um_per_px", "µm_per_px", "µm/px", "um/px", "pixel_size_um", "pixel_size_µm"
+REMARK_HEADINGS = "note", "notes", "comment", "comments", "remark", "remarks", "replicate"
 _NAME_HEADINGS = ["source", "file", "filename", "path", "recording", "video", "image", "folder"]
 _NAME_HEADINGS += ["directory", "well", "sample", "condition", "name"]
-_MISSING = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null"}
-_NUMBERS = {
-    mark: re.compile(
-        rf"[+-]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group} '\u2019][0-9]{{3}})+)(?:[{mark}][0-9]*)?"
-        rf"|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?"
-    )
-    for mark, group in (".,", ",.")
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,16 +49,6 @@ class Conditions:
         return _Names(self.rows)
 
 
-def _plain(heading: str) -> str:
-    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", heading).casefold())
-
-
-def find_heading(headings: Iterable[str], *names: str) -> str | None:
-    """`Frequency (Hz)` is found as `frequency_hz`."""
-    by_name = {_plain(heading): heading for heading in headings}
-    return next((by_name[name] for name in map(_plain, names) if name in by_name), None)
-
-
 def _parts(name: str) -> tuple[str, ...]:
     parts = re.split(r"[/\\]", unicodedata.normalize("NFKC", name).casefold())
     return tuple(part.strip() for part in parts if part not in ("", ".", ".."))
@@ -99,103 +75,6 @@ class _Names:
         return next((self._rows[end] for end in endings if end in self._rows), None)
 
 
-def _split(file: Path, text: str, separator: str) -> list[_Line]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    with blamed_on(file, "is not a readable table", csv.Error):
-        lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    return [line for line in lines if any(line[1])]
-
-
-def _filled(line: _Line) -> int:
-    return sum(map(bool, line[1]))
-
-
-def _table(file: Path) -> tuple[str, _Line, list[_Line]]:
-    """The separator, the headings and the rows. Titles above the headings are dropped."""
-    text = read_text(file, _MAX_FILE_MB)
-
-    def evenness(lines: list[_Line]) -> int:
-        widths = Counter(len(line[1]) for line in lines if _filled(line) > 1)
-        return max(widths.values(), default=0)
-
-    splits = {separator: _split(file, text, separator) for separator in _SEPARATORS}
-    separator, lines = max(splits.items(), key=lambda split: evenness(split[1]))
-    wide = [line for line in lines if _filled(line) > 1]
-    if len(wide) < 2:
-        cause = "needs a row of headings and rows below it, with a name and at least one setting"
-        raise FileError(file, cause)
-    usual = Counter(map(_filled, wide)).most_common(1)[0][0]
-    full = [line for line in wide if _filled(line) >= usual]
-    headings = next((line for line in full[:5] if find_heading(line[1], *_NAME_HEADINGS)), full[0])
-    if all(map(_readings, filter(None, headings[1][1:]))):
-        raise FileError(file, "has numbers where its row of headings should be", headings[0])
-    rows = [
-        line
-        for line in lines
-        if line[0] > headings[0]
-        and line[1] != headings[1]
-        and not (_filled(line) == 1 and line[1][0].startswith("#"))
-    ]
-    return separator, headings, rows
-
-
-def _readings(cell: str) -> dict[str, float]:
-    """What the cell is as a number, for each decimal mark under which it is one."""
-    text = re.sub(r"\s", " ", cell).replace("−", "-")
-    readings = {
-        mark: float(re.sub(rf"[^0-9eE+\-{mark}]", "", text).replace(mark, "."))
-        for mark, pattern in _NUMBERS.items()
-        if pattern.fullmatch(text)
-    }
-    return {mark: number for mark, number in readings.items() if math.isfinite(number)}
-
-
-def _marks(cells: Iterable[str]) -> set[str]:
-    """The decimal marks that these cells prove to be in use."""
-    return {mark for readings in map(_readings, cells) if len(readings) == 1 for mark in readings}
-
-
-def _values(
-    file: Path, cells: dict[int, str], file_marks: set[str], separator: str
-) -> dict[int, Value]:
-    """A column's cells by line: as numbers if all of them are, else as text."""
-    given = {line: cell for line, cell in cells.items() if cell.casefold() not in _MISSING}
-    readings = {line: _readings(cell) for line, cell in given.items()}
-    if not all(readings.values()):
-        return {line: cell or None for line, cell in cells.items()}
-    marks = _marks(given.values()) or file_marks
-    values: dict[int, Value] = dict.fromkeys(cells)
-    for line, numbers in readings.items():
-        if len(set(numbers.values())) == 1:
-            values[line] = next(iter(numbers.values()))
-        elif len(marks) == 1:
-            values[line] = numbers[next(iter(marks))]
-        elif not marks and "." in given[line] and separator != ";":
-            values[line] = numbers["."]
-        else:
-            small, large = sorted(numbers.values())
-            cause = f"{given[line]} may be {small:g} or {large:g}; write {given[line]}0 or "
-            raise FileError(file, f"{cause}{large:g}", line)
-    return values
-
-
-def _columns(file: Path, headings: _Line, lines: list[_Line]) -> dict[str, dict[int, str]]:
-    line, names = headings
-    for name, count in Counter(_plain(name) or name for name in names if name).items():
-        if count > 1:
-            raise FileError(file, f"has {count} columns called {name!r}", line)
-    width = max(index for index, name in enumerate(names) if name) + 1
-    for line, cells in lines:
-        if any(cells[width:]):
-            cause = f"has more cells than the {width} headings; a decimal comma needs quotes"
-            raise FileError(file, f"{cause} or semicolons, and each column a heading", line)
-    return {
-        name: {line: cells[index] if index < len(cells) else "" for line, cells in lines}
-        for index, name in enumerate(names)
-        if name
-    }
-
-
 def _name_column(file: Path, columns: dict[str, dict[int, str]], sources: Sequence[StrPath]) -> str:
     """The column that names most of what is there; a usual heading, then the first, wins a tie."""
     usual = find_heading(columns, *_NAME_HEADINGS)
@@ -214,16 +93,11 @@ def _name_column(file: Path, columns: dict[str, dict[int, str]], sources: Sequen
 def read_conditions(file: StrPath, sources: Sequence[StrPath] = ()) -> Conditions:
     """`sources` are the files that the table should describe; else they are sought beside it."""
     file = Path(file)
-    separator, headings, lines = _table(file)
-    if not lines:
-        raise FileError(file, "has no rows below its headings", headings[0])
-    cells = _columns(file, headings, lines)
-    name_column = _name_column(file, cells, sources)
-    names = cells.pop(name_column)
-    marks = _marks(cell for column in cells.values() for cell in column.values())
-    columns = {name: _values(file, column, marks, separator) for name, column in cells.items()}
+    sheet = read_sheet(file, _NAME_HEADINGS)
+    name_column = _name_column(file, sheet.cells, sources)
+    columns = sheet.values([heading for heading in sheet.cells if heading != name_column])
     rows: dict[tuple[str, ...], Row] = {}
-    for line, name in names.items():
+    for line, name in sheet.cells[name_column].items():
         if not _parts(name):
             raise FileError(file, f"has nothing under {name_column!r}; each row needs a name", line)
         row = Row(line, name, {heading: column[line] for heading, column in columns.items()})

@@ -1,7 +1,7 @@
 """`data.yaml`, and the text files that list a split's images or a set's classes."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -107,8 +107,8 @@ def described_images(description: Description, problems: list[Problem]) -> dict[
             if (place := _locate(written, *bases)) is None:
                 named = os.path.join(description.base, written)
                 message = f"`{split}` names {named}, which is neither there nor beside this file"
-                severity = "warning" if split == "test" else "error"
-                problems.append(Problem(description.file, message, None, severity))  # type: ignore[arg-type]
+                problem = Problem.warning if split == "test" else Problem
+                problems.append(problem(description.file, message))
             elif os.path.isdir(place):
                 found += filter(is_image, walk(place))
             else:
@@ -129,6 +129,6 @@ def read_class_lists(folder: Folder) -> dict[str, list[str]]:
     }
 
 
-def write_lines(path: Path, lines: Any) -> None:
+def write_lines(path: Path, lines: Iterable[object]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")

@@ -70,8 +70,20 @@ def _gather(path: Path, described: dict[str, list[str]]) -> Folder:
         return Folder(str(root), [str(path), *others])
     root = path.parent if path.is_file() else path
     directories = {os.path.dirname(image) for image in chain(*described.values())} or {str(root)}
-    directories = _outermost([*directories, *map(_mirror, directories)])  # type: ignore[assignment]
-    return Folder(str(root), chain.from_iterable(map(walk, directories)))
+    tops = _outermost([*directories, *map(_mirror, directories)])
+    return Folder(str(root), chain.from_iterable(map(walk, tops)))
+
+
+def _as_on_disk(folder: Folder, described: dict[str, list[str]]) -> dict[str, list[str]]:
+    """On Windows and macOS, a list may spell a name in another case than its file has."""
+    known = set(folder.images)
+    return {
+        split: [
+            image if image in known else folder.find(image, named_in=image, split=split) or image
+            for image in images
+        ]
+        for split, images in described.items()
+    }
 
 
 def _read_labels(folder: Folder, description: Description | None) -> tuple[Format, Labels]:
@@ -170,7 +182,7 @@ def load_dataset(data: StrPath, *, tidy: bool = True) -> Dataset:
     described = described_images(description, problems) if description else {}
     folder = _gather(path, described)
     label_format, labels = _read_labels(folder, description)
-    members = described or _listed_splits(folder, labels, problems)
+    members = _as_on_disk(folder, described) or _listed_splits(folder, labels, problems)
     assigned = _assign(path, members, problems)
 
     if not labels.by_image:

@@ -1,4 +1,4 @@
-"""Which way a jet runs, and where it starts."""
+"""The line that a jet runs along, and where on it the jet starts."""
 
 import math
 from dataclasses import dataclass

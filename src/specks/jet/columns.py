@@ -4,21 +4,21 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from specks.datasets.conditions import Conditions, find_heading
+from specks.datasets.conditions import PIXEL_SIZE_HEADINGS, REMARK_HEADINGS, Conditions
+from specks.datasets.spreadsheet import find_heading
 from specks.errors import FileError
 from specks.jet.window import Setting
 from specks.progress import log
 
 # For each of a watcher's settings that a row may give: its headings, and their factors.
 OWN_COLUMNS = {
-    "um_per_px": {"um_per_px": 1, "µm/px": 1, "um/px": 1},
+    "um_per_px": dict.fromkeys(PIXEL_SIZE_HEADINGS, 1),
     "frequency_hz": {"frequency_hz": 1, "frequency_khz": 1000},
 }
 # These tell recordings apart, or calibrate them, and are set on no printer.
 _COUNTERS = "no", "nr", "number", "id", "index", "row", "run", "sequence", "sequence no", "#"
-_ABOUT = "condition", "repeat", "replicate", "take", "frames", "date", "time", "operator"
-_REMARKS = "note", "notes", "comment", "comments", "remarks"
-_NOT_SETTINGS = *OWN_COLUMNS["um_per_px"], *_COUNTERS, *_ABOUT, *_REMARKS
+_ABOUT = "condition", "repeat", "take", "frames", "date", "time", "operator"
+_NOT_SETTINGS = *PIXEL_SIZE_HEADINGS, *_COUNTERS, *_ABOUT, *REMARK_HEADINGS
 _AMOUNT = re.compile(r"[+-]?[0-9][0-9.,]*\s*([^0-9]*)")
 
 

@@ -61,30 +61,27 @@ def _batches(frames: Iterator[Frame]) -> Iterator[_Batch]:
         yield _Batch([first, *islice(frames, max(count - 1, 0))])
 
 
-class _Others(Processes):
-    def read(self, settings: str, frames: Sequence[Frame], view: View | None) -> Future[_Read]:
-        return self._submit(partial(_read_there, settings, frames, view))
-
-
 class Readers:
     """Other processes take frames from the far end of a queue, and this one from the near end."""
 
     def __init__(self) -> None:
         self._count, self._spent_s = min(usable_cores() - 1, _MOST_PROCESSES), 0.0
-        self._others: _Others | None = None
+        self._others: Processes | None = None
         self._starting: list[Future[_Read]] = []
 
     def _share_out(self, waiting: deque[_Batch], settings: str, view: View | None) -> None:
         if not (self._count and waiting and self._spent_s > _ALONE_S):
             return
         if self._others is None:
-            self._others = _Others(self._count)
-            self._starting = [self._others.read(settings, [], None) for _ in range(self._count)]
+            self._others = Processes(self._count)
+            start = partial(_read_there, settings, [], None)
+            self._starting = [self._others.submit(start) for _ in range(self._count)]
         ready = sum(work.done() and not work.exception() for work in self._starting)
         busy = sum(not batch.work.done() for batch in waiting if batch.work)
         free = (batch for batch in reversed(waiting) if not batch.work)
         for batch in islice(free, max(_UNDER_WAY * ready - busy, 0)):
-            batch.view, batch.work = view, self._others.read(settings, batch.frames, view)
+            task = partial(_read_there, settings, batch.frames, view)
+            batch.view, batch.work = view, self._others.submit(task)
 
     def read(self, finder: Finder, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Reading]]:
         settings = finder.settings.model_dump_json(include=set(WatchSettings.model_fields))

@@ -9,13 +9,13 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
+from specks.datasets.spreadsheet import value_text
 from specks.files import new_folder
 from specks.jet import status
 from specks.jet.picture import COLOURS
 from specks.jet.reading import LABELS
 from specks.jet.record import SHOWN, in_words
 from specks.jet.survey import CLEAN_SHARE, UNREADABLE, Recording, Survey
-from specks.jet.window import in_text
 from specks.outputs.tables import Table
 from specks.reports.page import REPORT_FILE, data_uri, write_page
 from specks.reports.plots import plot
@@ -74,7 +74,9 @@ def _maps(survey: Survey) -> list[dict[str, str]]:
     order = sorted(range(len(levels)), key=lambda axis: -levels[axis])
     slices = defaultdict(list)
     for recording in survey.recordings:
-        rest = (f"{survey.columns[axis]} {in_text(recording.setting[axis])}" for axis in order[2:])
+        rest = (
+            f"{survey.columns[axis]} {value_text(recording.setting[axis])}" for axis in order[2:]
+        )
         slices[", ".join(rest) or "Drop states"].append(recording)
     if len(slices) <= _MOST_PLOTS:
         return [_map(survey, *item, tuple(sorted(order[:2]))) for item in slices.items()]
@@ -90,7 +92,7 @@ def _table(survey: Survey) -> tuple[list[str], list[list[object]]]:
     rows: list[list[object]] = [
         [
             recording.name,
-            *map(in_text, recording.setting),
+            *map(value_text, recording.setting),
             recording.state,
             f"{recording.clean_share:.0%} of {recording.frames}",
             survey.row(recording)["margin"] or "–",

@@ -35,10 +35,10 @@ class Replay:
 
 
 def _paced(sights: Iterable[Sight], fps: float) -> Iterator[Sight]:
-    due = time.monotonic()
+    due = time.perf_counter()  # on Windows, the monotonic clock ticks every 16 ms
     for sight in sights:
-        time.sleep(max(due - time.monotonic(), 0))
-        due = max(due, time.monotonic() - 1 / fps) + 1 / fps
+        time.sleep(max(due - time.perf_counter(), 0))
+        due = max(due, time.perf_counter() - 1 / fps) + 1 / fps
         yield sight
 
 

@@ -25,6 +25,7 @@ class WatchSettings(Record):
     delays_us: tuple[float, ...] | None = Field(default=None, min_length=2)
     delay_step_us: Amount | None = None
     offset_um: NonNegativeFloat = 0  # from a nozzle that is out of view to the frame's edge
+    still_drop: bool = False  # a lone drop that stands still with no nozzle in view is no dust
     direction: Direction | None = None
     region: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt] | None = None
     gamma: float = Field(default=1, ge=0.2, le=5)  # the power that the frames were raised to

@@ -18,7 +18,7 @@ STATUSES = OK, NO_PICTURE, NO_JET, NO_BREAKOFF, TAILS, SATELLITES, DRIFT = (
 MEANINGS = {
     OK: "The jet breaks up cleanly.",
     NO_PICTURE: "No frames come, or they show nothing.",
-    NO_JET: "There is no jet and no drop in view.",
+    NO_JET: "There is no jet in view, and no drop that is seen to fly.",
     NO_BREAKOFF: "The jet does not break into drops in view.",
     TAILS: "Drops still have tails past the break-off zone.",
     SATELLITES: "There are satellites past the break-off zone.",
@@ -40,12 +40,12 @@ def zone_end(reading: Reading, zone: float) -> float:
     return start + min(length, _MOST_OF_THE_VIEW * (reading.length - start))
 
 
-def alarms_in(reading: Reading, zone: float) -> list[str]:
+def alarms_in(reading: Reading, zone: float, may_be_dust: bool) -> list[str]:
     if not reading.has_picture:
         return [NO_PICTURE]
     if reading.has_jet and not (reading.breakoff and reading.mains):
         return [NO_BREAKOFF]
-    if not reading.mains:
+    if may_be_dust or not reading.mains:
         return [NO_JET]
     end = zone_end(reading, zone)
     faults = {

@@ -12,6 +12,7 @@ from typing import Any
 
 from specks import images
 from specks.datasets.conditions import Conditions, Row, read_conditions
+from specks.datasets.spreadsheet import value_text
 from specks.errors import FileError, validated
 from specks.files import name_order
 from specks.jet.columns import OWN_COLUMNS, setting_columns
@@ -22,7 +23,7 @@ from specks.jet.record import summary
 from specks.jet.settings import WatchSettings
 from specks.jet.status import OK
 from specks.jet.watcher import Sight, Watcher
-from specks.jet.window import Setting, Window, find_window, in_text
+from specks.jet.window import Setting, Window, find_window
 from specks.progress import log, reported
 from specks.sources.reader import read_frames
 
@@ -53,7 +54,7 @@ class Survey:
 
     def described(self, setting: Setting) -> str:
         pairs = zip(self.columns, setting, strict=True)
-        return ", ".join(f"{name} {in_text(value)}" for name, value in pairs)
+        return ", ".join(f"{name} {value_text(value)}" for name, value in pairs)
 
     @property
     def advice(self) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 
 from specks.errors import FileError
 from specks.jet.axis import direction_of, tilt_deg
+from specks.jet.dust import DustCheck
 from specks.jet.finder import Finder, View
 from specks.jet.flight import Flight
 from specks.jet.good import GoodState
@@ -46,12 +47,13 @@ class Watcher:
         self._widths: list[float] = []
         self._previous: Frame | None = None
         self._count = self._dropped = 0
-        self.restart()
+        self._restart()
 
-    def restart(self) -> None:
+    def _restart(self) -> None:
         """The next frame begins another recording."""
         self._steady = Steady(self.settings.steady_frames, _LIVE_HOLD_S * self._is_live)
         self._flight, self._first, self._previous = Flight(), self._count, None
+        self._dust = DustCheck(bool(self.settings.delays_us or self.settings.delay_step_us))
 
     def _um_per_px(self, frame: Frame, reading: Reading) -> float | None:
         settings = self.settings
@@ -88,14 +90,15 @@ class Watcher:
         if previous := self._previous:
             is_same_size = size == (previous.width, previous.height)
             if not is_same_size or (previous.index and frame.source != previous.source):
-                self.restart()
+                self._restart()
             elif is_camera(frame.source) and np.array_equal(frame.pixels, previous.pixels):
                 reading = Reading(has_picture=False)  # a sensor never gives the same noise twice
         reading, velocity = self._in_flight(reading, self._count - self._first)
         values = measurements(
             reading, self._um_per_px(frame, reading), velocity, settings.offset_um
         )
-        seen, drifted = alarms_in(reading, settings.zone), []
+        may_be_dust = not settings.still_drop and self._dust.may_be_dust(reading)
+        seen, drifted = alarms_in(reading, settings.zone, may_be_dust), []
         if (good := self.good) and reading.mains:
             if good.size != size:
                 cause = "is {}×{}, and the good state was recorded at {}×{}"

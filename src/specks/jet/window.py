@@ -5,13 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from specks.datasets.conditions import Value
+from specks.datasets.spreadsheet import Value
 
 Setting = tuple[Value, ...]
-
-
-def in_text(value: Value) -> str:
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
 class Margin(NamedTuple):

@@ -67,7 +67,7 @@ class Cluster(Pool):
     def _ahead(self, done: int) -> int:
         return 3 * max(sum(self._threads().values()), 1)
 
-    def _submit(self, task: Callable[[], R]) -> Future[R]:
+    def submit(self, task: Callable[[], R]) -> Future[R]:
         if self._client.status != "running":
             raise self._lost()
         with warnings.catch_warnings():
@@ -98,9 +98,9 @@ class Machines(Cluster):
     def _ahead(self, done: int) -> int:
         return max(len(self._one_each()), 1)
 
-    def _submit(self, task: Callable[[], R]) -> Future[R]:
+    def submit(self, task: Callable[[], R]) -> Future[R]:
         places = {"workers": self._one_each() or None, "allow_other_workers": True}
         self._executor = self._client.get_executor(
             pure=False, **(places if places["workers"] else {})
         )
-        return super()._submit(task)
+        return super().submit(task)

@@ -53,7 +53,7 @@ class Pool:
         """How many tasks to keep under way, after `done` have finished."""
         return 2 * self._workers
 
-    def _submit(self, task: Callable[[], R]) -> Future[R]:
+    def submit(self, task: Callable[[], R]) -> Future[R]:
         try:
             return self._executor.submit(task)
         except BrokenExecutor:
@@ -70,7 +70,7 @@ class Pool:
 
     def _alone(self, function: Callable[[T], R], item: T) -> R | WorkerDied:
         try:
-            return self._result(self._submit(partial(function, item)))
+            return self._result(self.submit(partial(function, item)))
         except self._crashes:
             return WorkerDied()
 
@@ -90,7 +90,7 @@ class Pool:
                 return [self._alone(function, item) for item in items]
 
         for items in batches:
-            submit = self._submit if items else _Here().submit
+            submit = self.submit if items else _Here().submit
             pending.append((items, submit(partial(_each, function, items))))
             while pending and (pending[0][1].done() or len(pending) >= self._ahead(done)):
                 yield oldest()

@@ -1,0 +1,41 @@
+"""Telling a drop on demand from a speck on the glass, which one frame cannot."""
+
+import math
+from collections import deque
+
+from specks.jet.reading import TRAILING_TAIL, Drop, Reading
+
+_REMEMBERED = 8  # frames that had drops
+_MOST_SPECKS = 2  # more in one line are a train
+_LEAST_MOVE, _SAME_SIZE = 0.1, 0.25  # in diameters
+
+
+def _has_moved(drop: Drop, earlier: Reading) -> bool:
+    """There was a drop of its size in view, and nothing in its place."""
+    size = drop.diameter or 0
+    return any(abs((d.diameter or 0) - size) < _SAME_SIZE * size for d in earlier.mains) and all(
+        math.dist(d.centre, drop.centre) > _LEAST_MOVE * size for d in earlier.drops
+    )
+
+
+class DustCheck:
+    """`is_swept`: the strobe's delay changes, so no drop stands still, not even at a nozzle."""
+
+    def __init__(self, is_swept: bool) -> None:
+        self._is_swept, self._recent = is_swept, deque[Reading](maxlen=_REMEMBERED)
+
+    def may_be_dust(self, reading: Reading) -> bool:
+        """Whether nothing shows that its drops fly. Give it every frame's reading."""
+        if not (drops := reading.mains):
+            return False
+        recent = list(self._recent)
+        self._recent.append(reading)
+        if reading.has_jet or len(drops) > _MOST_SPECKS:
+            return False
+        if reading.has_nozzle and not (self._is_swept and len(recent) == _REMEMBERED):
+            return False
+        alike = [earlier for earlier in recent if len(earlier.mains) <= _MOST_SPECKS + 1]
+        return not any(
+            drop.label == TRAILING_TAIL or any(_has_moved(drop, earlier) for earlier in alike)
+            for drop in drops
+        )
