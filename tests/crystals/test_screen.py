@@ -1,5 +1,6 @@
 import math
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -152,3 +153,12 @@ def test_droplets_can_be_switched_off(plate, tmp_path):
     )
     (row,) = rows(tmp_path / "out/conditions.csv")
     assert (row["unit"], row["n"], row["square_count"]) == ("crystals", "18", "16")
+
+
+def test_a_table_that_a_spreadsheet_has_locked_is_named(plate, tmp_path, monkeypatch):
+    def locked(path, target):
+        raise PermissionError(13, "Access is denied")
+
+    monkeypatch.setattr(Path, "replace", locked)
+    with pytest.raises(SpecksError, match=r"tracks\.csv: cannot be replaced; is it open"):
+        screened(plate / "c=1_t=9", tmp_path / "out")

@@ -1,4 +1,5 @@
 import csv
+import mimetypes
 import re
 import shutil
 import subprocess
@@ -90,6 +91,12 @@ def test_alarms_their_frames_and_the_good_state_outlast_a_restart(start, tmp_pat
     eventually(lambda: len(rows()) == 3)
     assert [row["status"] for row in rows()] == ["ok", "satellites", "drift"]
     assert float(rows()[2]["breakoff_um"]) == pytest.approx(1500, rel=0.01)
+
+
+def test_scripts_are_served_as_scripts_whatever_the_registry_says(start):
+    mimetypes.add_type("text/plain", ".js")
+    response = httpx.get(f"{start().page}jet.js", trust_env=False)
+    assert response.headers["content-type"].startswith("text/javascript")
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")

@@ -1,4 +1,5 @@
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -32,6 +33,20 @@ def test_frames_stay_within_their_space_and_reviewed_ones_go_last(tmp_path):
         [1, 2, 3, 4],
         [1, 4],
     )
+
+
+def test_a_frame_that_cannot_be_deleted_stops_no_other_and_goes_later(tmp_path, monkeypatch):
+    unlink = Path.unlink
+
+    def locked(path, **options):
+        if path.name.endswith("-1-1.png"):
+            raise PermissionError(13, "in use")
+        unlink(path, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "unlink", locked)
+        assert stored(tmp_path, Retention(days=5), [9, 6, 0]) == ([3], [1, 3])
+    assert stored(tmp_path, Retention(days=5), []) == ([3], [3])
 
 
 def test_a_store_from_a_later_release_is_left_alone(tmp_path):

@@ -44,7 +44,10 @@ def staged_table(path: Path, columns: Iterable[str]) -> Iterator[Table]:
     try:
         with closing(Table(partial, columns)) as table:
             yield table
-        partial.replace(path)
+        try:
+            partial.replace(path)
+        except PermissionError as error:  # on Windows, a spreadsheet locks what it shows
+            raise FileError(path, "cannot be replaced; is it open in another program?") from error
     finally:
         partial.unlink(missing_ok=True)
 

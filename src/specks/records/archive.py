@@ -12,6 +12,7 @@ from pydantic import PositiveFloat, PositiveInt
 from specks import images
 from specks.errors import FileError, blamed_on
 from specks.files import write_atomically
+from specks.progress import log
 from specks.records.database import Database
 from specks.settings import Record
 from specks.threads import give_way
@@ -37,6 +38,7 @@ class Archive:
         )
         self._added_bytes = self._written_bytes = 0
         self._failure: str | None = None
+        self._has_warned = False
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
@@ -73,11 +75,14 @@ class Archive:
     def _forget_frames(self, rows: list[tuple[int, int, str]]) -> None:
         for entry_id, camera, name in rows:
             path = self._database.folder / name
-            with (
-                blamed_on(path, "cannot be deleted"),
-                suppress(FileNotFoundError, NotADirectoryError),
-            ):
-                path.unlink()
+            try:
+                with suppress(FileNotFoundError, NotADirectoryError):
+                    path.unlink()
+            except OSError as error:  # on Windows, one that a viewer has open; the next prune tries
+                if not self._has_warned:
+                    log.warning("%s cannot be deleted yet: %s", path, error.strerror)
+                self._has_warned = True
+                continue
             with suppress(OSError):
                 path.parent.rmdir()
             self._database.execute(
@@ -92,6 +97,8 @@ class Archive:
             "SELECT id FROM entries WHERE id <= (SELECT max(id) FROM entries) - ?2 LIMIT ?3"
         )
         limits = time.time() - 86400 * retention.days, retention.entries, _PRUNED_AT_ONCE
+        left_behind = "entry < (SELECT coalesce(min(id), 1e18) FROM entries)"
+        self._forget_frames(execute(f"SELECT entry, camera, path FROM frames WHERE {left_behind}"))
         while True:
             self._forget_frames(
                 execute(

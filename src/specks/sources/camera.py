@@ -71,11 +71,11 @@ class Camera(ABC):
     def stream(self) -> Generator[Frame]:
         with closing(self):
             self.open(on_request=False)
-            started, index = time.monotonic(), 0
+            started, index = time.perf_counter(), 0  # on Windows, `monotonic` ticks every 16 ms
             while True:
                 frame = self.grab(SILENCE_LIMIT_S / 2)
                 yield Frame(
-                    frame.pixels, self.source, index, time.monotonic() - started, bits=frame.bits
+                    frame.pixels, self.source, index, time.perf_counter() - started, bits=frame.bits
                 )
                 index += 1
 

@@ -24,10 +24,10 @@ def read_webcam(number: int) -> Generator[Frame]:
     try:
         if not camera.isOpened():
             raise FileError(name, "cannot be opened; is it connected, and not in use?")
-        started, index = time.monotonic(), 0
+        started, index = time.perf_counter(), 0
         while (grabbed := camera.read())[0]:
             pixels = cv2.cvtColor(grabbed[1], cv2.COLOR_BGR2RGB)
-            yield Frame(pixels, name, index, time.monotonic() - started)
+            yield Frame(pixels, name, index, time.perf_counter() - started)
             index += 1
     finally:
         camera.release()

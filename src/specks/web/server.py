@@ -1,5 +1,6 @@
 """Serving an application's page beside its work."""
 
+import mimetypes
 import socket
 import threading
 from collections.abc import Iterator
@@ -41,6 +42,9 @@ def _explain(request: Request, error: Exception) -> Response:
 @contextmanager
 def serving(routes: APIRouter, static: Path, settings: PageSettings) -> Iterator[str]:
     """`routes` under /api, and the files in `static`. Gives the page's address."""
+    # Windows takes these from its registry, and a browser runs no script that is called plain text.
+    mimetypes.add_type("text/javascript", ".js")
+    mimetypes.add_type("text/css", ".css")
     app = FastAPI(openapi_url=None)  # its documentation pages load scripts from elsewhere
     app.middleware("http")(gate(settings.token))
     app.add_exception_handler(SpecksError, _explain)

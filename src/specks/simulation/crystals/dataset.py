@@ -73,7 +73,8 @@ def _write_truth(out: Path, images: int, seed: int) -> None:
     with ExitStack() as stack:
 
         def table(name: str, *columns: str) -> Callable[[Iterable[Iterable[object]]], None]:
-            writer = csv.writer(stack.enter_context((out / name).open("w", newline="")))
+            file = stack.enter_context((out / name).open("w", encoding="utf-8", newline=""))
+            writer = csv.writer(file)
             writer.writerow(columns)
             return writer.writerows
 

@@ -78,16 +78,15 @@ class Liquid:
         *,
         stretch: float = 1,
         egg: float = 0,
-        shift: float = 0,
         tail: Tail | None = None,
     ) -> None:
         radius = sphere_radius(volume)
         if tail is None:
-            self.pour(class_id, self.spheroid(centre, radius, stretch, egg), shift)
+            self.pour(class_id, self.spheroid(centre, radius, stretch, egg))
             return
         end = centre - radius * stretch - tail.length
         rounding = max(tail.tip, tail.bulb, 0.3)
         thread = self.thread(end + rounding, centre, (tail.tip, tail.root))
         thread = np.maximum(thread, self.spheroid(end + rounding, rounding, 1))
-        bent = shift + tail.bend * np.interp(self.along, (end, centre - radius), (1, 0)) ** 3
+        bent = tail.bend * np.interp(self.along, (end, centre - radius), (1, 0)) ** 3
         self.pour(class_id, self.fill(thread, volume, centre, stretch, egg)[0], bent)
