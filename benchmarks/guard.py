@@ -41,6 +41,7 @@ from specks.sources.replay import Replay
 from specks.threads import map_ahead
 
 DATA, RUNS, STATION = WORK / "data/bags", WORK / "runs", WORK / "station"
+EPOCHS = 10
 ADDRESS = Address("127.0.0.1", 15020)
 os.environ["PYLON_CAMEMU"] = "3"
 
@@ -51,11 +52,10 @@ def unseen(seed: int, objects: list[int]) -> tuple[np.ndarray, np.ndarray, np.nd
 
 def train() -> None:
     if not DATA.exists():
-        simulate_guard(DATA)
-    specks.train(DATA, RUNS / "bags", resume=True)
-    specks.train(
-        DATA, RUNS / "bags-mey", model="mey", recipe_options={"scale": 800 / 3840}, resume=True
-    )
+        simulate_guard(DATA, 400)
+    specks.train(DATA, RUNS / "bags", epochs=EPOCHS, resume=True)
+    shrunk = {"scale": 800 / 3840}
+    specks.train(DATA, RUNS / "bags-mey", model="mey", recipe_options=shrunk, epochs=2, resume=True)
 
 
 def bags() -> None:
@@ -93,7 +93,7 @@ def station_file(model: str, *cameras: str) -> Path:
     return STATION / "station.toml"
 
 
-def latency(count: int = 100) -> None:
+def latency(count: int = 1000) -> None:
     """From the request to the verdict, with the frames in memory. One in ten is a reject."""
     file = station_file("bags", "a", "b", "c")
     pictures = itertools.cycle(

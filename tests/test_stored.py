@@ -7,9 +7,12 @@ import pytest
 from support import write_set
 
 import specks
+from specks.jet.good import GoodState
 from specks.records.database import Database
+from specks.settings import read_settings
 
-VERSIONS = sorted(Path(__file__).with_name("stored").iterdir())
+STORED = Path(__file__).with_name("stored")
+VERSIONS = sorted(STORED.iterdir())
 
 
 @pytest.fixture(params=VERSIONS, ids=lambda path: path.name)
@@ -32,8 +35,13 @@ def test_a_checkpoint_resumes(stored, tmp_path):
     assert specks.evaluate(run, data).overall["map50"] > 0.95
 
 
-def test_records_are_whole(stored):
-    database = Database(stored / "records")
+def test_records_are_whole(tmp_path):
+    database = Database(shutil.copytree(STORED / "1/records", tmp_path / "records"))
     (entry,) = database.entries()
     assert (entry.outcome, entry.review, len(entry.details["findings"])) == ("reject", "real", 4)
     assert database.frames(entry.id)[0].exists()
+
+
+def test_a_jets_good_state_is_whole():
+    good = read_settings(STORED / "2/good.toml", GoodState)
+    assert (good.size, len(good.bands), good.spacing_px.value) == ((136, 1020), 4, 90)

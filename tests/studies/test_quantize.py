@@ -37,7 +37,10 @@ def test_nothing_is_written_when_accuracy_falls(run, shapes, tmp_path, monkeypat
 
 @pytest.mark.parametrize(
     ("name", "options", "channels"),
-    [("speck", {"strides": (4, 8, 32), "detail": True}, c) for c in (1, 3)]
+    [
+        ("speck", {"strides": (4, 8, 32), "detail": True, "stem": stem}, channels)
+        for stem, channels in (("narrow", 1), ("wide", 3), ("patches", 3))
+    ]
     + [(name, {}, 3) for name in MODELS if name != "speck"],
 )
 def test_every_detector_keeps_its_outputs(name, options, channels):

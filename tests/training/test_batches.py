@@ -16,7 +16,7 @@ PLAIN_COLOUR = {"size": 128, "value": 0, "mixup": 0, "degrees": 0}
 
 @pytest.mark.parametrize(
     ("sampler", "recipe", "changes"),
-    [(CropSampler, "fast", {"lighting": 0}), (MosaicSampler, "mey", PLAIN_COLOUR)],
+    [(CropSampler, "fast", {"lighting": 0, "blur": 0}), (MosaicSampler, "mey", PLAIN_COLOUR)],
 )
 def test_boxes_follow_their_pixels_through_augmentation(shapes, sampler, recipe, changes):
     request = Request(recipe=recipe, recipe_options=changes)
@@ -35,6 +35,15 @@ def test_boxes_follow_their_pixels_through_augmentation(shapes, sampler, recipe,
         assert np.allclose(
             [x1 + x.min(), y1 + y.min(), x1 + x.max() + 1, y1 + y.max() + 1], box, atol=0.8
         )
+
+
+def test_early_crops_are_small_and_many_and_no_light_passes_white(shapes):
+    request = Request(recipe_options={"lighting": 1})
+    sampler = CropSampler(*make_plan(request, NAMES, load_dataset(shapes).samples, None))
+    early, late = (sampler.batch(0, progress).pixels for progress in (0.1, 0.9))
+    assert early.shape == (128, 48, 48, 1) and late.shape == (32, 96, 96, 1)
+    assert early.min() >= 0 and early.max() <= 1
+    assert early.mean((1, 2, 3)).std() > 0.03
 
 
 def test_long_narrow_frames_are_never_made_square(tmp_path):

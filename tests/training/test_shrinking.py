@@ -5,6 +5,9 @@ import pytest
 from support import found, interrupt, sample, scene, write, write_set
 
 import specks
+from specks.networks.catalogue import MODELS
+from specks.studies.cost import untrained_model
+from specks.training.request import Request
 from specks.training.storage import load_model
 from specks.training.teaching import certainty, taught
 
@@ -25,6 +28,12 @@ def test_a_pruned_model_is_smaller_resumes_and_can_be_tuned_again(
     more = write_set(tmp_path / "data", {"train": 4, "val": 2}, names=("disc", "square", "new"))
     again = specks.train(more, tmp_path / "b", start_from=pruned, epochs=1)
     assert parameters(again) - parameters(pruned) == 17  # one more class, on 16 channels
+
+
+def test_only_speck_is_pruned():
+    earlier = untrained_model("mbsim", MODELS["mbsim"], classes=1, channels=1, size_wh=(64, 64))
+    with pytest.raises(specks.SpecksError, match="to shrink mbsim, give it as --teacher"):
+        Request(prune=0.5, start_from="run").network(earlier.plan)
 
 
 def test_a_student_learns_from_unlabelled_frames(run, shapes, tmp_path):

@@ -18,7 +18,7 @@ from specks.settings import Record
 
 Stride = Literal[4, 8, 16, 32, 64]
 Stem = Literal["narrow", "wide", "patches"]
-# Channels, kernel and padding. In INT8 a kernel costs by the groups of four columns that it touches.
+# Channels, kernel and padding. In INT8 a kernel costs by the groups of four columns it touches.
 _STEMS = {"narrow": (16, 6, 1), "wide": (32, 6, 2), "patches": (32, 4, 0)}
 _WIDTHS = {8: 32, 16: 64, 32: 96, 64: 128}
 _DEPTHS = {8: 1, 32: 2, 64: 2}

@@ -19,7 +19,7 @@ def soften(crops: NDArray, most_sigma: float, rng: np.random.Generator) -> None:
 
 
 def relit(crops: NDArray, plan: Plan, amount: float, rng: np.random.Generator) -> NDArray:
-    """(B, H, W, C) shares of white, with other contrast, tint and exposure, clipped as by a sensor."""
+    """(B, H, W, C) shares of white, with other contrast, tint and exposure, and clipped."""
     (count, _, width), channels = crops.shape[:3], plan.preparation.channels
 
     def factor(most: float, each: int = 1) -> NDArray:

@@ -126,11 +126,13 @@ def head_strides(objects: Objects, scale: float) -> tuple[int, ...]:
 
 
 def speck_body(objects: Objects, scale: float) -> dict[str, object]:
-    """Large frames that could be halved get the cheapest stem, and long objects a wider view."""
-    is_costly = scale < 1 and np.median(objects.frames_wh.prod(1)) > _LARGE_FRAME_PX
+    """Where the time goes: into a wider view, or into telling specks from their look-alikes."""
+    is_large = np.median(objects.frames_wh.prod(1)) > _LARGE_FRAME_PX
+    detail = bool(is_large and scale == 1)  # its objects were too small for any halving
     return {
-        "stem": "patches" if is_costly else "wide",
-        "depth": 2 if objects.large * scale > _NEEDS_CONTEXT_PX else 1,
+        "stem": "patches" if is_large and scale < 1 else "wide",
+        "detail": detail,
+        "depth": 2 if objects.large * scale > _NEEDS_CONTEXT_PX and not detail else 1,
     }
 
 

@@ -68,6 +68,8 @@ class Request:
         name = earlier.architecture
         if self.model not in (None, name):
             raise SpecksError(f"cannot train {self.model} from the weights of {name}")
+        if self.prune and not isinstance(earlier.options, SpeckOptions):
+            raise SpecksError(f"only speck can be pruned; to shrink {name}, give it as --teacher")
         if earlier.pruned and self.options:
             raise SpecksError("a pruned model's options cannot change")
         return name, preset({name: earlier.options}, "model", name, self.options)
