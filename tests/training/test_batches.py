@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support import NAMES, sample, scene, write_set
@@ -40,10 +42,23 @@ def test_boxes_follow_their_pixels_through_augmentation(shapes, sampler, recipe,
 def test_early_crops_are_small_and_many_and_no_light_passes_white(shapes):
     request = Request(recipe_options={"lighting": 1})
     sampler = CropSampler(*make_plan(request, NAMES, load_dataset(shapes).samples, None))
-    early, late = (sampler.batch(0, progress).pixels for progress in (0.1, 0.9))
+    early, late = (sampler.batch(1, progress).pixels for progress in (0.1, 0.9))
     assert early.shape == (128, 48, 48, 1) and late.shape == (32, 96, 96, 1)
     assert early.min() >= 0 and early.max() <= 1
     assert early.mean((1, 2, 3)).std() > 0.03
+
+
+def test_a_small_crop_never_teaches_a_long_object_cut_short(shapes):
+    labels = [[10, 10, 18, 18], [110, 10, 118, 18], [110, 80, 118, 88], [20, 30, 100, 90]]
+    samples = [
+        replace(own, xyxy=np.array(labels, float), class_id=np.array([0, 0, 0, 1]))
+        for own in load_dataset(shapes).samples
+    ]
+    sampler = CropSampler(*make_plan(Request(), NAMES, samples, None))
+    for step, is_taught in ((1, False), (4, True)):
+        _, xyxy, class_id, ignored, _ = sampler.batch(step, 0).targets
+        long = xyxy[(class_id == 1) & ~ignored]
+        assert (len(long) > 3) == is_taught
 
 
 def test_long_narrow_frames_are_never_made_square(tmp_path):

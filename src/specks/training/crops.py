@@ -17,8 +17,8 @@ _UNZOOMED_SHARE = 0.25  # resampling softens a crop, and frames at detection are
 _OVERHANG = 8  # px past the frame's edge, as the padding at detection is
 _MOST_BLUR_PX = 1.5  # a sigma
 _MISTAKES_KEPT = 1024
-# Small crops show more objects for their time. The last steps see the context that frames give.
-_SMALL_UNTIL = 0.7
+# Small crops show more objects for their time. Whole ones teach long objects, and the context.
+_SMALL_UNTIL, _WHOLE_EVERY = 0.75, 4
 _SMALL_SIDE_PX, _SMALL_SIDE_OBJECTS = 48, 1.75
 
 
@@ -39,12 +39,12 @@ class CropSampler(Sampler):
         self.steps_per_epoch = math.ceil(self.is_object.sum() / objects_per_step)
         thin = np.percentile(boxes.sides(self.xyxy).min(1), 20)
         self._most_blur = self._recipe.blur * float(min(thin / 8, _MOST_BLUR_PX))
-        self._late = self._early = self.input_wh, self.size
+        self._whole = self._small = self.input_wh, self.size
         if plan.options.kind == "speck" and not self._recipe.crop:
             typical, multiple = np.median(boxes.sides(self.xyxy).max(1)), plan.options.multiple
             wanted = max(_SMALL_SIDE_OBJECTS * typical, _SMALL_SIDE_PX) / multiple
             width, height = (min(side, round(wanted) * multiple) for side in self.input_wh)
-            self._early = (width, height), self.size * math.prod(self.input_wh) // (width * height)
+            self._small = (width, height), self.size * math.prod(self.input_wh) // (width * height)
 
     def _anchors(
         self, rng: np.random.Generator, held: NDArray, count: int
@@ -108,14 +108,15 @@ class CropSampler(Sampler):
         )
         xyxy = np.c_[np.minimum(moved[:, 0], moved[:, 1]), np.maximum(moved[:, 0], moved[:, 1])]
         cut = boxes.clip(xyxy, *self.input_wh)
-        # An object longer than the crop counts as far as it could be seen.
-        visible = boxes.area(cut) / np.minimum(boxes.sides(xyxy), self.input_wh).prod(1)
+        # An object longer than a whole crop counts as far as it could be seen.
+        visible = boxes.area(cut) / np.minimum(boxes.sides(xyxy), self.plan.input_wh).prod(1)
         ignored = (visible < _MIN_VISIBLE) | ~self.is_object[box]
         seen = visible > 0
         return image[seen], cut[seen], box[seen], ignored[seen]
 
     def _draw(self, rng: np.random.Generator, step: int, progress: float) -> Batch:
-        self.input_wh, self.size = self._early if progress < _SMALL_UNTIL else self._late
+        is_small = progress < _SMALL_UNTIL and step % _WHOLE_EVERY
+        self.input_wh, self.size = self._small if is_small else self._whole
         self._rows, self._matrices = self._place(rng, self.pool.rows, self.size)
         placed = zip(self._rows.tolist(), for_opencv(self._matrices), strict=True)
         crops = np.stack([self.warp(self.pool.frames[row], matrix) for row, matrix in placed])
