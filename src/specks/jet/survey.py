@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from specks import images
+import simplejpeg
+
 from specks.datasets.conditions import Conditions, Row, read_conditions
 from specks.datasets.spreadsheet import value_text
 from specks.errors import FileError, validated
@@ -31,6 +32,7 @@ UNREADABLE = "unreadable"
 CLEAN_SHARE = 0.9  # of a recording's frames
 _MOST_RECORDINGS = 2000
 _SAMPLE_PIXELS, _ALL_SAMPLES_PIXELS = 150_000, 40_000_000  # so that the report opens quickly
+_SAMPLE_QUALITY = 75
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,8 @@ def _summed_up(
     clean_share = states.pop(OK, 0) / len(records)
     state = OK if clean_share >= CLEAN_SHARE else states.most_common(1)[0][0]
     per_frame = {label: round(labels[label] / len(records), 2) for label in LABELS}
-    sample = images.encode(drawn(samples[state], sample_pixels), ".jpg")
+    picture = drawn(samples[state], sample_pixels)
+    sample = simplejpeg.encode_jpeg(picture, _SAMPLE_QUALITY, colorsubsampling="444")
     return Recording(
         row.name, setting, state, len(records), clean_share, summary(records), per_frame, sample
     )
