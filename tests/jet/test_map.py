@@ -5,7 +5,7 @@ from itertools import product
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from jet.drawn import paper_sized
+from jet.drawn import Drawing, paper_sized
 from support import specks, write
 
 from specks.datasets.conditions import read_conditions
@@ -91,3 +91,13 @@ def test_the_demo_writes_a_map_and_serves_the_page(tmp_path, capsys, monkeypatch
     ]
     assert (states[1], states[4], states[8]) == ("satellites", "ok", "tails")
     assert "frame 0: ok" in capsys.readouterr().out
+
+
+def test_a_lone_drop_is_clean_if_it_moves_and_no_jet_if_it_never_does(tmp_path):
+    for name, step in (("flies", 30), ("stands", 0)):
+        for frame in range(3):
+            pixels = Drawing(100, 300).ball(60 + step * frame, 30).pixels()
+            write(tmp_path / name / f"{frame}.png", pixels)
+    table = write(tmp_path / "conditions.csv", "recording,volts\nflies,40\nstands,20\n")
+    recordings = survey(table, WatchSettings()).recordings
+    assert [(each.state, each.clean_share) for each in recordings] == [("ok", 1), ("no-jet", 0)]

@@ -73,7 +73,8 @@ def _line(record: dict[str, Any]) -> str:
 
     values = [f"{name} {value}" for name, value in in_words(record).items()]
     status = record["status"] + "".join(f" ({name})" for name in record["drifted"])
-    facts = ", ".join([status, f"{len(record['drops'])} drops", *values])
+    count = len(record["drops"])
+    facts = ", ".join([status, f"{count} drop{'s' * (count != 1)}", *values])
     return printable(f"{record['source']} [{record['frame']}]: {facts}")
 
 

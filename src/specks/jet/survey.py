@@ -22,7 +22,7 @@ from specks.jet.readers import Readers
 from specks.jet.reading import LABELS
 from specks.jet.record import summary
 from specks.jet.settings import WatchSettings
-from specks.jet.status import OK
+from specks.jet.status import NO_JET, OK
 from specks.jet.watcher import Sight, Watcher
 from specks.jet.window import Setting, Window, find_window
 from specks.progress import log, reported
@@ -113,12 +113,17 @@ def _summed_up(
 ) -> Recording:
     records, samples = [], dict[str, Sight]()
     states, labels = Counter[str](), Counter[str]()
+    doubted = 0  # first frames, whose drop had not yet been seen to fly
     for sight in sights:
         states[state := (sight.record["seen"] or [OK])[0]] += 1
+        doubted += doubted == len(records) and state == NO_JET and bool(sight.reading.mains)
         labels.update(drop.label for drop in sight.reading.drops)
         records.append(sight.record | {"drops": None})
         samples.setdefault(state, sight)
-    clean_share = states.pop(OK, 0) / len(records)
+    if states[OK]:
+        states[NO_JET] -= doubted
+    clean_share = states[OK] / states.total()
+    del states[OK]
     state = OK if clean_share >= CLEAN_SHARE else states.most_common(1)[0][0]
     per_frame = {label: round(labels[label] / len(records), 2) for label in LABELS}
     picture = drawn(samples[state], sample_pixels)
