@@ -111,7 +111,7 @@ def _settings_for(table: Conditions, row: Row, settings: WatchSettings) -> Watch
 def _summed_up(
     row: Row, setting: Setting, sights: Iterable[Sight], sample_pixels: float
 ) -> Recording:
-    records, samples = [], dict[str, Sight]()
+    records, samples = list[dict[str, Any]](), dict[str, Sight]()
     states, labels = Counter[str](), Counter[str]()
     doubted = 0  # first frames, whose drop had not yet been seen to fly
     for sight in sights:
