@@ -1,5 +1,6 @@
 """Errors that a user can act on."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -37,7 +38,8 @@ class TooFewToSplit(SpecksError):
 
 
 def install_line(extra: str) -> str:
-    return f'in your copy of Specks, run: pip install ".[{extra}]"'
+    """With this interpreter, pip finds Specks installed, and fetches only what the extra adds."""
+    return f'run: {sys.executable} -m pip install "specks[{extra}]"'
 
 
 @contextmanager

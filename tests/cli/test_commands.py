@@ -41,7 +41,7 @@ def test_a_missing_extra_gives_the_line_that_installs_it():
     arguments = [sys.executable, "-c", script, "train", "d", "--out", "r"]
     result = subprocess.run(arguments, capture_output=True, text=True)
     assert result.returncode == 1
-    assert 'pip install ".[train]"' in result.stderr
+    assert 'pip install "specks[train]"' in result.stderr
 
 
 def test_detect_names_a_damaged_file_and_does_the_others(run, tmp_path):

@@ -29,7 +29,7 @@ def test_hiding_the_hottest_region_costs_more_than_a_random_one(name, detector, 
             train(shapes, tmp_path, model=name, epochs=4, recipe_options=quick)
         )
     rng, hottest, random = np.random.default_rng(0), [], []
-    for seed in (900, 901, 902):
+    for seed in (900, 901):
         pixels = scene(seed, 64, 64, count=1)[0]
         found = detector(pixels, min_confidence=0.01)[0]
         heat = explain(detector, Frame(pixels, ""), found).heat

@@ -61,6 +61,8 @@ def _options(
 def main() -> None:
     log = show_progress()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # files are closed as on Ctrl-C
+    if sys.platform == "win32":
+        signal.signal(signal.SIGBREAK, signal.default_int_handler)
     try:
         with extras_explained():
             app(prog_name="specks")

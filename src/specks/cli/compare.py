@@ -7,12 +7,13 @@ from specks.cli.console import (
     Epochs,
     Json,
     Minutes,
+    Scheduler,
     TrainingDevice,
     print_json,
     print_table,
     require_one_budget,
+    require_training,
 )
-from specks.cli.detect import Scheduler
 from specks.cli.train import RecipeName
 from specks.progress import log
 
@@ -35,6 +36,7 @@ def compare(
 ) -> None:
     """Train and score several models alike, and tabulate them."""
     require_one_budget(minutes, epochs)
+    require_training()
     from specks.reports.page import REPORT_FILE
     from specks.studies.compare import compare
     from specks.studies.study import read_study

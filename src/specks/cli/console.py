@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,6 +40,19 @@ Minutes = Annotated[
 ]
 Epochs = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Passes over the set, in place of minutes.")
+]
+Sources = Annotated[
+    list[str], typer.Argument(help="Images, videos, folders, rtsp:// addresses or webcam:N.")
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS", help="Work on this Dask cluster: its address, or its scheduler file."
+    ),
+]
+MinConfidence = Annotated[
+    float | None,
+    typer.Option(min=0, max=1, metavar="C", help="In place of the model's own thresholds."),
 ]
 ModelOptions = Annotated[
     list[str] | None,
@@ -109,6 +123,11 @@ def settings(pairs: list[str] | None) -> dict[str, Any]:
             raise typer.BadParameter(f"expected NAME=VALUE, got {pair!r}")
         parsed[name.replace("-", "_")] = json.loads(value) if _LIST.fullmatch(value) else value
     return parsed
+
+
+def require_training() -> None:
+    """Or the smaller extra that a command happens to import first would be named."""
+    import_module("torch")
 
 
 def require_one_budget(minutes: float | None, epochs: int | None) -> None:

@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from specks.cli.console import Bits, Channel, Model, group, print_table
-from specks.cli.detect import MinConfidence, Scheduler
+from specks.cli.console import Bits, Channel, MinConfidence, Model, Scheduler, group, print_table
 from specks.progress import log
 
 app = group("Crystal screening, which tells which conditions give which form.")

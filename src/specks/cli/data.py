@@ -11,12 +11,12 @@ from specks.cli.console import (
     Json,
     NewFolder,
     Seed,
+    Sources,
     group,
     print_json,
     print_table,
     printable,
 )
-from specks.cli.detect import Sources
 from specks.progress import log
 
 Format = Literal["yolo", "voc", "coco"]
@@ -53,9 +53,9 @@ def check(
     checked = dataset = check_dataset(data)
     suspects = suspects_of(detector, dataset, bits) if model else []
     dataset = replace(dataset, problems=dataset.problems + [one.problem() for one in suspects])
-    found = summary(dataset) | (
-        {"suspects": [one.to_record() for one in suspects]} if model else {}
-    )
+    found = summary(dataset)
+    if model:
+        found["suspects"] = [one.to_record() for one in suspects]
     errors = sum(problem.severity == "error" for problem in dataset.problems)
     if json:
         print_json(found)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from specks.cli.console import require_one_budget
+from specks.cli.console import require_one_budget, require_training
 from specks.cli.evaluate import print_scores
 from specks.cli.simulate import Scene
 from specks.progress import log
@@ -31,6 +31,7 @@ def demo(
     started = time.monotonic()
     require_one_budget(minutes, None)
     scene, seconds = scene or "jet", seconds if scene else 0
+    require_training()
     from specks.evaluation.evaluate import evaluate
     from specks.files import require_empty
     from specks.reports.evaluation import write_evaluation_report

@@ -5,23 +5,20 @@ from typing import Annotated, Literal
 
 import typer
 
-from specks.cli.console import Bits, Channel, Device, Json, Model, print_json, printable
+from specks.cli.console import (
+    Bits,
+    Channel,
+    Device,
+    Json,
+    MinConfidence,
+    Model,
+    Scheduler,
+    Sources,
+    print_json,
+    printable,
+)
 from specks.errors import FileError
 from specks.progress import log
-
-Sources = Annotated[
-    list[str], typer.Argument(help="Images, videos, folders, rtsp:// addresses or webcam:N.")
-]
-Scheduler = Annotated[
-    str | None,
-    typer.Option(
-        metavar="ADDRESS", help="Work on this Dask cluster: its address, or its scheduler file."
-    ),
-]
-MinConfidence = Annotated[
-    float | None,
-    typer.Option(min=0, max=1, metavar="C", help="In place of the model's own thresholds."),
-]
 
 
 def detect(

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from specks.cli.console import Bits, Json, Model, print_json, print_table
+from specks.cli.console import Bits, Json, MinConfidence, Model, print_json, print_table
 from specks.errors import FileError
 from specks.progress import log
 
@@ -44,9 +44,7 @@ def explain(
     close_up: Annotated[
         bool, typer.Option("--close-up", help="Magnify, in place of the whole frame.")
     ] = False,
-    min_confidence: Annotated[
-        float | None, typer.Option(min=0, max=1, metavar="C", help="In place of the model's own.")
-    ] = None,
+    min_confidence: MinConfidence = None,
     json: Json = False,
     bits: Bits = None,
 ) -> None:

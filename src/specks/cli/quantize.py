@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from specks.cli.console import Bits, Data, Json, Split, print_json, print_table
+from specks.cli.console import Bits, Data, Json, Split, print_json, print_table, require_training
 from specks.progress import log
 
 
@@ -20,6 +20,7 @@ def quantize(
     from specks.files import require_new
 
     require_new(out)
+    require_training()
     dataset = load_dataset(data).require_sound()
     from specks.studies.quantize import quantize
 

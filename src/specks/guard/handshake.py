@@ -36,13 +36,13 @@ class Request:
     number: int
     sender: object
     at: float = field(default_factory=time.time)
-    began: float = field(default_factory=time.monotonic)
+    began: float = field(default_factory=time.perf_counter)
     answer: Result | None = None  # the first one stands
     answered_ms: float = 0
 
     @property
     def elapsed_ms(self) -> float:
-        return 1000 * (time.monotonic() - self.began)
+        return 1000 * (time.perf_counter() - self.began)
 
 
 class Handshake:

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from contextlib import ExitStack
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
@@ -129,10 +130,11 @@ def routes(station: Station) -> APIRouter:
 
     @api.get("/reviewed.zip")
     def reviewed(afterwards: BackgroundTasks) -> Response:
-        folder = tempfile.TemporaryDirectory()
-        afterwards.add_task(folder.cleanup)
-        data = Path(folder.name, "reviewed")
-        export_reviewed(database, station.inspector.detector.class_names, data)
-        return FileResponse(shutil.make_archive(str(data), "zip", data), filename="reviewed.zip")
+        with ExitStack() as stack:
+            data = Path(stack.enter_context(tempfile.TemporaryDirectory()), "reviewed")
+            export_reviewed(database, station.inspector.detector.class_names, data)
+            archive = shutil.make_archive(str(data), "zip", data)
+            afterwards.add_task(stack.pop_all().close)
+        return FileResponse(archive, filename="reviewed.zip")
 
     return api

@@ -62,7 +62,7 @@ class Post:
         except Exception as error:
             self._failed(error)
             raise
-        return frame, time.monotonic()
+        return frame, time.perf_counter()
 
     def tend(self) -> None:
         """Check or reconnect the camera now and then, without waiting for it."""

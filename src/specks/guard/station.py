@@ -89,25 +89,23 @@ class Station:
 
     def _conclude(self, request: Request, result: Result) -> None:
         """The entry is on disk before the PLC can read the verdict. Frames follow later."""
-        entry = None
+        entry_id = None
         if request.answer is None:
+            entry = self._entry(request, result, request.elapsed_ms)
             try:
-                unsaved = self._entry(request, result, request.elapsed_ms)
-                entry = replace(unsaved, id=self.recorder.write(unsaved))
+                entry_id = self.recorder.write(entry)
             except FileError as error:
                 result = replace(result, fault=Fault.RECORDS, cause=str(error))
         self._beat()
         answer = self.handshake.answer(request, result)
-        if entry is None or answer.fault != result.fault:
+        if entry_id is None or answer.fault != result.fault:
             result = replace(result, fault=answer.fault, cause=answer.cause)
-            entry = replace(
-                self._entry(request, result, request.answered_ms), id=entry and entry.id
-            )
-            entry = replace(entry, id=self.recorder.keep(entry, result.frames))
-        elif entry.id and entry.alarm:
-            self.recorder.archive.add(entry.id, entry.time, result.frames)
+            entry = replace(self._entry(request, result, request.answered_ms), id=entry_id)
+            entry_id = self.recorder.keep(entry, result.frames)
+        elif entry.alarm:
+            self.recorder.archive.add(entry_id, entry.time, result.frames)
         self._alarm_stored |= entry.alarm
-        self.latest = entry, result.frames
+        self.latest = replace(entry, id=entry_id), result.frames
         self.handshake.finished(request)
         if result.fault:
             log.warning("request %d: fault %d, %s", request.number, result.fault, result.cause)

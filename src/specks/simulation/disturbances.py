@@ -83,7 +83,7 @@ def _dirt(pixels: NDArray, percent: float, white: int, rng: Generator) -> NDArra
     )
     covered = (field > np.percentile(field, 100 - percent)).astype(np.float32)
     cover = cv2.resize(cv2.blur(covered, (3, 3)) * (255 * _DIRT_OPACITY), None, fx=2, fy=2)
-    cover = cv2.resize(cover.astype(pixels.dtype), size)
+    cover = cv2.resize(cover.astype(pixels.dtype), size.tolist())
     cover = images.with_channels(cover, 1 if pixels.ndim == 2 else 3)
     veil = 0.3 * float(images.sparse(pixels, 32).mean())
     dimmed = cv2.subtract(pixels, cv2.multiply(pixels, cover, scale=1 / 255))

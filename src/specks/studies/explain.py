@@ -23,9 +23,10 @@ from specks.runtime.detector import Detector
 from specks.sources.frame import Frame
 
 _STEPS = 11  # patches across, and down
-_REACH, _PATCH = 0.8, 0.4  # from the box's centre to the last patch's, and its side, in box sides
+_REACH, _PATCH = 0.8, 0.55  # from the box's centre to the last patch's, and its side, in box sides
 _LEAST_SIDE = 12  # of a box at working scale, or a patch would hide nothing
 _FAINT = 0.01
+_RIM_PX = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,18 +93,37 @@ def _apart(extents: NDArray) -> Iterator[list[int]]:
         yield group
 
 
+def _paint_out(pixels: NDArray, patch: NDArray) -> None:
+    """The patch gets what its surroundings suggest."""
+    x1, y1, x2, y2 = patch
+    left, top = max(x1 - _RIM_PX, 0), max(y1 - _RIM_PX, 0)
+    part = np.atleast_3d(pixels)[top : y2 + _RIM_PX, left : x2 + _RIM_PX]
+    mask = np.zeros(part.shape[:2], np.uint8)
+    mask[y1 - top : y2 - top, x1 - left : x2 - left] = 1
+    for plane in part.transpose(2, 0, 1):  # OpenCV takes deep pixels only one channel at a time
+        plane[:] = cv2.inpaint(plane.copy(), mask, _RIM_PX, cv2.INPAINT_NS)
+
+
 def _losses(detector: Detector, pixels: NDArray, wanted: Detections, patches: NDArray) -> NDArray:
-    """(boxes, patches). One pass hides a patch of each box in a group."""
+    """(boxes, patches). One pass hides a patch of each box in a group.
+
+    Any one colour would look like a defect somewhere. So a patch is painted out from its rim, which
+    removes what lies within it, and also flattened to its own mean, which removes edges through it.
+    """
     extents = _extents(patches)
-    fills = [pixels[y1:y2, x1:x2].mean((0, 1)) for x1, y1, x2, y2 in extents]
     whole, losses = _confidence(detector, pixels, wanted), np.zeros(patches.shape[:2])
-    passes = list(product(_apart(extents), range(patches.shape[1])))
-    for rows, patch in reported(passes, len(passes), "hiding patches"):
+    passes = list(product(_apart(extents), range(patches.shape[1]), (False, True)))
+    for rows, patch, is_flat in reported(passes, len(passes), "hiding patches"):
         hidden = pixels.copy()
         for row in rows:
             x1, y1, x2, y2 = patches[row, patch]
-            hidden[y1:y2, x1:x2] = fills[row]
-        losses[rows, patch] = whole[rows] - _confidence(detector, hidden, wanted[rows])
+            if x1 == x2 or y1 == y2:  # it lies outside the frame
+                continue
+            if is_flat:
+                hidden[y1:y2, x1:x2] = hidden[y1:y2, x1:x2].mean((0, 1))
+            else:
+                _paint_out(hidden, patches[row, patch])
+        losses[rows, patch] += (whole[rows] - _confidence(detector, hidden, wanted[rows])) / 2
     return losses
 
 

@@ -75,7 +75,8 @@ def _suspects_in(
     for row in np.flatnonzero(is_sure & (label_of == UNMATCHED)):
         box, class_id = found.xyxy[row], found.class_id[row]
         overlap, same = boxes.iou(box, sample.xyxy), sample.class_id == class_id
-        is_within = boxes.intersection(box, sample.xyxy) > _INSIDE * boxes.area(box)
+        shared = same * boxes.intersection(box, sample.xyxy)
+        is_within = (shared > 0) & (shared.sum() > _INSIDE * boxes.area(box))
         finding = names[class_id], float(found.confidence[row])
         rivals = (overlap >= MIN_IOU) | (same & (is_within | (overlap >= _NEAR_IOU) & ~is_settled))
         if not rivals.any():

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import takewhile
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -86,7 +87,7 @@ def stress(
 ) -> Stress:
     """Images are tried side by side, so `detector` is best loaded with one thread."""
     split, samples = choose_split(dataset, split)
-    usual = _USUAL_PIXELS / np.mean([sample.width * sample.height for sample in samples])
+    usual = _USUAL_PIXELS / fmean(sample.width * sample.height for sample in samples)
     samples = spread_over(samples, images or int(np.clip(usual, 10, _USUAL_IMAGES)))
     if not any(sample.is_object.any() for sample in samples):
         raise FileError(dataset.path, f"has no labelled object in the {len(samples)} images tried")

@@ -52,9 +52,9 @@ class Validation:
     def fit_into(self, budget_s: float, detector: Detector) -> None:
         """Keep only as many frames as a slow model can score in a small part of the budget."""
         self.find([detector], self.watched[:1], 1)  # the first call sets things up
-        began = time.monotonic()
+        began = time.perf_counter()
         self.find([detector], self.watched[:1], 1)
-        self.detect_s = time.monotonic() - began
+        self.detect_s = time.perf_counter() - began
         affordable = int(_FINAL_SHARE * budget_s / (self.load_s + self.detect_s))
         self.samples = _varied(self.samples, max(affordable, 8))
         self.watched = _varied(self.watched, max(int(_WATCH_SHARE * budget_s / self.detect_s), 2))
