@@ -44,7 +44,7 @@ def train(
     ] = None,
     int8: Annotated[
         bool | None,
-        typer.Option("--int8/--float", help="INT8, if that loses nothing. [default: for speck]"),
+        typer.Option("--int8/--float", help="INT8, if that loses little. [default: for speck]"),
     ] = None,
     options: ModelOptions = None,
     recipe: Annotated[RecipeName | None, typer.Option(help="How to train. [default: fast]")] = None,

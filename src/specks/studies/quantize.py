@@ -16,9 +16,10 @@ from specks.studies.cost import latency_ms
 from specks.threads import map_ahead
 from specks.training.export import export, with_card
 from specks.training.integers import CALIBRATION_FRAMES, calibration_tiles, quantized
+from specks.training.publish import MOST_LOST
 from specks.training.storage import load_model, weights_file
 
-MOST_POINTS_LOST = 1
+MOST_POINTS_LOST = 100 * MOST_LOST["map50"]
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,8 @@ class Quantized:
 
     def write(self, path: Path) -> None:
         if not self.is_safe:
-            lost = (
-                f"mAP50 falls by {self.points_lost:.1f} points, and the limit is {MOST_POINTS_LOST}"
-            )
-            raise FileError(path, f"was not written: in INT8, {lost}")
+            lost = f"{self.points_lost:.1f} points, and the limit is {MOST_POINTS_LOST:g}"
+            raise FileError(path, f"was not written: in INT8, mAP50 falls by {lost}")
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, self.after.file)
 

@@ -88,6 +88,7 @@ def quantized(graph: bytes, calibration: Iterable[NDArray]) -> bytes:
             activation_type=QuantType.QUInt8,
             nodes_to_exclude=_float_tail(model.graph),
             extra_options={
+                "CalibMovingAverage": True,  # the tiles' mean range: one glint must not coarsen all
                 "OpTypesToExcludeOutputQuantization": ["MatMul"],
                 "TensorQuantOverrides": as_they_are,
             },

@@ -18,13 +18,12 @@ from specks.training.model import Model
 from specks.training.pool import FramePool
 from specks.training.validation import Validation
 
-# Rounding moves a score by about this much either way, so less than this is no loss.
-_AS_GOOD = {"map50": 0.003, "map50_95": 0.01}
+MOST_LOST = {"map50": 0.01, "map50_95": 0.015}  # about what another seed moves them by
 _LEARNED_MAP50 = 0.5  # a model that finds little has nothing to lose, and proves nothing
 
 
 class Release:
-    """The exported model, in INT8 if that is allowed and finds as much as float."""
+    """The exported model, in INT8 if that is allowed and finds about as much as float."""
 
     def __init__(self, model: Model, pool: FramePool, validation: Validation) -> None:
         self._card, self._samples = model.card(), validation.samples
@@ -36,13 +35,13 @@ class Release:
             graphs.append(quantized(graph, calibration_tiles(frames, self._card)))
             sessions.append(Session(graphs[1], "the INT8 graph"))
         findings = validation.find([Detector(self._card, own) for own in sessions], self._samples)
-        self.is_int8 = model.plan.int8 and self._loses_nothing(*findings)
+        self.is_int8 = model.plan.int8 and self._loses_little(*findings)
         self._graph, self._findings = graphs[self.is_int8], findings[self.is_int8]
 
-    def _loses_nothing(self, *findings: list[Detections]) -> bool:
+    def _loses_little(self, *findings: list[Detections]) -> bool:
         before, after = (AveragePrecision.of(self._samples, own).means() for own in findings)
         return (before["map50"] or 0) > _LEARNED_MAP50 and all(
-            (before[name] or 0) - (after[name] or 0) <= most for name, most in _AS_GOOD.items()
+            (before[name] or 0) - (after[name] or 0) <= most for name, most in MOST_LOST.items()
         )
 
     def write(
