@@ -73,12 +73,15 @@ def bags() -> None:
             findings[name].append(detector(pixels, min_confidence=0.05))
     rows = []
     for name, detector in detectors.items():
-        stops, threshold = Stops.of(samples, findings[name]), detector.card.stop_threshold
-        found = share_with_interval(int((stops.objects >= threshold).sum()), len(stops.objects))
-        stopped = share_with_interval(
-            int((stops.surest_strays[:300].reshape(-1, 3).max(1) >= threshold).sum()), 100
-        )
-        rows.append([detector.card.architecture, threshold, as_text(found), as_text(stopped)])
+        stops = Stops.of(samples, findings[name])
+        by_bag = stops.surest_strays[:300].reshape(-1, 3).max(1)
+        # The station's threshold, and in hindsight the lowest that stops one bag at most.
+        for threshold in (detector.card.stop_threshold, np.sort(by_bag)[-2] + 1e-4):
+            shares = (
+                as_text(share_with_interval(int((own >= threshold).sum()), len(own)))
+                for own in (stops.objects, by_bag)
+            )
+            rows.append([detector.card.architecture, f"{threshold:.2f}", *shares])
     print_markdown(["detector", "threshold", "filings found", "clean bags stopped"], rows)
     print(f"{faults} of {len(samples)} frames would be faults")
 

@@ -13,21 +13,26 @@ def test_wilson_intervals_equal_published_ones():
     assert wilson(0, 20) == pytest.approx((0, 0.1611), abs=1e-4)
 
 
-@pytest.mark.parametrize("objects", [1, 30])
-@pytest.mark.parametrize(("per_frame", "is_caught"), [(9, True), (11, False)])
-def test_a_miss_weighs_ten_false_stops_however_many_objects_share_a_frame(
-    objects, per_frame, is_caught
-):
-    shifts, strays = 30 * np.arange(objects)[:, None], 2 * per_frame
-    samples = [sample(shifts + BOX), sample([])]
-    findings = [
-        found(shifts + np.array([2, 2, 8, 20]), [0.3] * objects, [1] * objects),
-        found([BOX] * strays, [0.5] * strays, [0] * strays),
-    ]
-    stops = Stops.of(samples, findings)
+def in_a_row(confidences):
+    xyxy = 30 * np.arange(len(confidences))[:, None] + BOX
+    return xyxy, found(xyxy + 3, confidences, [1] * len(xyxy))
+
+
+@pytest.mark.parametrize("per_frame", [100, 500])
+@pytest.mark.parametrize(("stopped", "is_caught"), [(9, True), (12, False)])
+def test_one_miss_in_a_hundred_weighs_ten_false_stops_in_a_hundred(per_frame, stopped, is_caught):
+    xyxy, findings = in_a_row(([0.3] + [0.9] * 99) * (per_frame // 100))
+    strays = [in_a_row([0.5 if frame < stopped else 0.01])[1] for frame in range(99)]
+    stops = Stops.of([sample(xyxy)] + [sample([])] * 99, [findings, *strays])
     summary = stops.summary(stops.threshold())
-    assert summary["missed"]["share"] == (not is_caught)
-    assert summary["false_stops"]["share"] == is_caught
+    assert summary["missed"]["share"] == (0 if is_caught else 0.01)
+    assert summary["false_stops"]["count"] == stopped * is_caught
+
+
+def test_a_crowd_of_strays_does_not_buy_many_misses():
+    xyxy, findings = in_a_row([0.3, 0.9])
+    stops = Stops.of([sample(xyxy), sample([])], [findings, in_a_row([0.5] * 40)[1]])
+    assert stops.threshold() <= 0.3
 
 
 def test_the_placement_trial_follows_the_papers_formulas():

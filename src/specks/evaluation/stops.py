@@ -46,14 +46,15 @@ class Stops:
         return cls(np.concatenate(objects), np.concatenate(strays), surest_strays, is_clean)
 
     def rates(self, levels: NDArray) -> tuple[NDArray, NDArray]:
-        """The share of objects missed, and the stray findings in a frame, at each threshold.
+        """The share of objects missed, and the false stops of a frame, at each threshold.
 
-        Neither depends on how many objects were laid in one frame. Every stray counts, or stopping
-        always would cost no more than one in each frame.
+        Neither depends on how many objects were laid in one frame. A frame's further strays count
+        ever less: in full they would outweigh most misses, and as nothing they would make
+        stopping always the cheapest choice.
         """
         missed = np.sort(self.objects).searchsorted(levels)
         strays = len(self.strays) - np.sort(self.strays).searchsorted(levels)
-        return missed / max(len(self.objects), 1), strays / len(self.is_clean)
+        return missed / max(len(self.objects), 1), np.log1p(strays / len(self.is_clean))
 
     def threshold(self) -> float:
         """The cheapest level. Among equals it leans to the low side, where misses are rarer."""

@@ -43,8 +43,8 @@ def _trade_plot(evaluation: Evaluation) -> dict[str, str]:
     cost = MISS_COST * missed + false
     lines = {
         "share of objects missed": (LEVELS, missed),
-        "stray findings in a frame": (LEVELS, false),
-        f"{MISS_COST} × missed + stray": (LEVELS, cost),
+        "false stops: ln(1 + strays in a frame)": (LEVELS, false),
+        f"{MISS_COST} × missed + false stops": (LEVELS, cost),
         "the station's threshold": (
             np.full(2, evaluation.station["threshold"]),
             np.r_[0, cost.max()],
