@@ -60,7 +60,7 @@ def test_a_failed_training_stops_no_other_and_rows_are_float_unless_asked(
         return specks.train(*arguments, **options)
 
     monkeypatch.setattr("specks.studies.compare.train", train)
-    monkeypatch.setattr("specks.training.publish.Release._loses_nothing", lambda *_: True)
+    monkeypatch.setattr("specks.training.publish.Release._loses_little", lambda *_: True)
     text = (
         "epochs = 1\nseeds = [0, 1]\nmodels = [{model = 'speck'}, {model = 'speck', int8 = true}]"
     )

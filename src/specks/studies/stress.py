@@ -88,7 +88,7 @@ def stress(
     """Images are tried side by side, so `detector` is best loaded with one thread."""
     split, samples = choose_split(dataset, split)
     usual = _USUAL_PIXELS / fmean(sample.width * sample.height for sample in samples)
-    samples = spread_over(samples, images or int(np.clip(usual, 10, _USUAL_IMAGES)))
+    samples = spread_over(samples, images or min(max(int(usual), 10), _USUAL_IMAGES))
     if not any(sample.is_object.any() for sample in samples):
         raise FileError(dataset.path, f"has no labelled object in the {len(samples)} images tried")
     names, samples = in_model_classes(dataset, samples, detector.class_names)
@@ -97,7 +97,7 @@ def stress(
     def find(pixels: NDArray, sample: Sample) -> Detections:
         frame = Frame(pixels, str(sample.image))
         found = detector(frame, min_confidence=MIN_CONFIDENCE, bits=white.bit_length())
-        back = np.float32([sample.width / frame.width, sample.height / frame.height] * 2)
+        back = np.array([sample.width / frame.width, sample.height / frame.height] * 2, np.float32)
         return replace(found, xyxy=found.xyxy * back)
 
     def try_all(row: int) -> list[Detections]:

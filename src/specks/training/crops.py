@@ -16,6 +16,7 @@ _MIN_VISIBLE = 0.7  # an object with less of it in the crop is ignored
 _UNZOOMED_SHARE = 0.25  # resampling softens a crop, and frames at detection are not softened
 _OVERHANG = 8  # px past the frame's edge, as the padding at detection is
 _MOST_BLUR_PX = 1.5  # a sigma
+_TEXTURED_PX = 64  # larger objects are often known by their grain, which blur would take
 _MISTAKES_KEPT = 1024
 # Small crops show more objects for their time. Whole ones teach long objects, and the context.
 _SMALL_UNTIL, _WHOLE_EVERY = 0.75, 4
@@ -38,7 +39,8 @@ class CropSampler(Sampler):
         objects_per_step = max(np.mean([(~ignored).sum() for ignored in trials]), 1)
         self.steps_per_epoch = math.ceil(self.is_object.sum() / objects_per_step)
         thin = np.percentile(boxes.sides(self.xyxy).min(1), 20)
-        self._most_blur = self._recipe.blur * float(min(thin / 8, _MOST_BLUR_PX))
+        most_blur = float(min(thin / 8, _MOST_BLUR_PX)) if thin < _TEXTURED_PX else 0
+        self._most_blur = self._recipe.blur * most_blur
         self._whole = self._small = self.input_wh, self.size
         if plan.options.kind == "speck" and not self._recipe.crop:
             typical, multiple = np.median(boxes.sides(self.xyxy).max(1)), plan.options.multiple
