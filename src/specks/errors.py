@@ -37,6 +37,13 @@ class TooFewToSplit(SpecksError):
     """A set cannot give every split its share."""
 
 
+def require_readable(file: object, version: int, newest: int) -> None:
+    """Refuse a stored file that a later release wrote."""
+    if version > newest:
+        readable = f"this release reads up to {newest}"
+        raise FileError(file, f"has format version {version} and {readable}; upgrade Specks")
+
+
 def install_line(extra: str) -> str:
     """With this interpreter, pip finds Specks installed, and fetches only what the extra adds."""
     return f'run: {sys.executable} -m pip install "specks[{extra}]"'

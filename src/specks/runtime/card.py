@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from specks.errors import FileError, blamed_on, validated
+from specks.errors import FileError, blamed_on, require_readable, validated
 from specks.runtime.look import Look
 from specks.settings import Record
 
@@ -76,9 +76,7 @@ def stored_json(metadata: dict[str, str] | None, file: object, newest_version: i
         raise FileError(file, "was not written by Specks")
     with blamed_on(file, "has damaged metadata", ValueError, KeyError, TypeError):
         content = json.loads(metadata[METADATA_KEY])
-        if (version := content["format_version"]) > newest_version:
-            readable = f"this release reads up to {newest_version}"
-            raise FileError(file, f"has format version {version} and {readable}; upgrade Specks")
+        require_readable(file, content["format_version"], newest_version)
     return content
 
 

@@ -11,12 +11,24 @@ from specks.training.batches import Sampler
 from specks.training.losses import loss_for
 from specks.training.model import Model
 from specks.training.optimizers import optimizers_for, set_schedule
+from specks.training.plan import Plan
 from specks.training.recipes import FrameRecipe
 from specks.training.storage import section
 from specks.training.team import Team
 
 _AVERAGED_SHARE = 0.05  # the weight average looks back over about this share of the steps so far
 _MAX_GRADIENT_NORM = 10.0
+
+
+def _is_mixed(plan: Plan, device: torch.device) -> bool:
+    """Whether steps use 16-bit floats. A CPU's have 8 bits of precision, too few for deep frames."""
+    is_native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return device.type == "cuda" or (is_native and plan.preparation.white == 255)
+
+
+def _keep_freed_memory() -> None:
+    """glibc keeps up to twice the largest block freed so far. Else each step maps fresh pages."""
+    torch.empty(30_000_000, dtype=torch.uint8)
 
 
 class Learner:
@@ -27,8 +39,9 @@ class Learner:
         self.best = copy.deepcopy(self.averaged)
         self._loss = loss_for(model.plan, model.network).to(team.device)
         self._optimizers = optimizers_for(model.plan.recipe, model.network)
-        self._mixed = team.device.type == "cuda"
-        self._scaler = torch.amp.GradScaler(enabled=self._mixed)
+        self._mixed = _is_mixed(model.plan, team.device)
+        self._scaler = torch.amp.GradScaler(enabled=team.device.type == "cuda")
+        _keep_freed_memory()
         self._current, self._means = (
             [value for value in m.state_dict().values() if value.is_floating_point()]
             for m in (model, self.averaged)
