@@ -3,6 +3,10 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 _EXTRAS = {
     "video": ("av",),
@@ -76,6 +80,12 @@ def blamed_on(file: object, cause: str, *kinds: type[Exception]) -> Iterator[Non
         raise FileError(file, f"{cause} ({error})") from error
 
 
+def first_complaint(error: "ValidationError") -> tuple[list[str], str]:
+    """The keys that lead to the first bad value, and what is wrong with it."""
+    first = error.errors()[0]
+    return list(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+
+
 @contextmanager
 def validated(file: object) -> Iterator[None]:
     """Report Pydantic's first complaint about the content of `file` as a FileError."""
@@ -84,7 +94,5 @@ def validated(file: object) -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        message = first["msg"].removeprefix("Value error, ")
-        raise FileError(file, f"{place}: {message}" if place else message) from None
+        keys, message = first_complaint(error)
+        raise FileError(file, f"{'.'.join(keys)}: {message}" if keys else message) from None

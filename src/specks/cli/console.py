@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,6 +16,19 @@ import typer
 from specks.progress import log
 
 _LIST = re.compile(r"\[[1-9][0-9]*(, ?[1-9][0-9]*)*\]")
+
+
+def _check_amount(number: float | None) -> float | None:
+    if number is not None and not 1e-6 <= number <= 1e9:
+        raise typer.BadParameter("must be above 0, from 1e-6 to 1e9")
+    return number
+
+
+def amount(metavar: str, purpose: str) -> Any:
+    """An option for a number above 0. Typer's own ranges include their ends."""
+    return typer.Option(metavar=metavar, help=purpose, callback=_check_amount)
+
+
 Data = Annotated[
     Path, typer.Argument(help="A folder with YOLO, Pascal VOC or COCO labels, or a data.yaml.")
 ]
@@ -35,9 +49,7 @@ Bits = Annotated[
 Channel = Annotated[
     int | None, typer.Option(min=0, metavar="N", help="Only this channel of microscope files.")
 ]
-Minutes = Annotated[
-    float | None, typer.Option(metavar="M", help="Wall time for a training, export included.")
-]
+Minutes = Annotated[float | None, amount("M", "Wall time for a training, export included.")]
 Epochs = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Passes over the set, in place of minutes.")
 ]
@@ -87,6 +99,11 @@ def show_progress() -> logging.Logger:
     return log
 
 
+@cache
+def warn_once_of_dropped_frames(source: str) -> None:
+    log.warning("%s sends frames faster than they are handled; frames are dropped", source)
+
+
 def printable(text: str) -> str:
     """A name from a file must not steer the terminal."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
@@ -133,5 +150,3 @@ def require_training() -> None:
 def require_one_budget(minutes: float | None, epochs: int | None) -> None:
     if minutes is not None and epochs is not None:
         raise typer.BadParameter("give --minutes or --epochs, not both")
-    if minutes is not None and not minutes > 0:
-        raise typer.BadParameter("--minutes must be above 0")

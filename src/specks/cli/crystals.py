@@ -1,21 +1,23 @@
-import math
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from specks.cli.console import Bits, Channel, MinConfidence, Model, Scheduler, group, print_table
+from specks.cli.console import (
+    Bits,
+    Channel,
+    MinConfidence,
+    Model,
+    Scheduler,
+    amount,
+    group,
+    print_table,
+)
 from specks.progress import log
 
 app = group("Crystal screening, which tells which conditions give which form.")
 
 _SHOWN = 10
-
-
-def _positive(number: float | None) -> float | None:
-    if number is not None and not 0 < number < math.inf:
-        raise typer.BadParameter("must be above 0")
-    return number
 
 
 @app.command()
@@ -25,10 +27,7 @@ def screen(
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="A new folder, or the same again to resume.")
     ],
-    um_per_px: Annotated[
-        float | None,
-        typer.Option(metavar="X", callback=_positive, help="In place of the files' pixel size."),
-    ] = None,
+    um_per_px: Annotated[float | None, amount("X", "In place of the files' pixel size.")] = None,
     conditions: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="A CSV file. [default: each folder is a condition]"),
@@ -42,16 +41,9 @@ def screen(
     y: Annotated[str | None, typer.Option("--y", metavar="NAME", help="Its second.")] = None,
     interval_s: Annotated[
         float | None,
-        typer.Option(
-            metavar="S",
-            callback=_positive,
-            help="Seconds between frames. Makes each folder's images a time-lapse.",
-        ),
+        amount("S", "Seconds between frames. Makes each folder's images a time-lapse."),
     ] = None,
-    depth_um: Annotated[
-        float | None,
-        typer.Option(metavar="D", callback=_positive, help="The channel's, for droplet volumes."),
-    ] = None,
+    depth_um: Annotated[float | None, amount("D", "The channel's, for droplet volumes.")] = None,
     slurry: Annotated[bool, typer.Option("--no-droplets", help="The images are a slurry.")] = False,
     min_confidence: MinConfidence = None,
     channel: Channel = None,

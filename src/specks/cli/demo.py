@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from specks.cli.console import require_one_budget, require_training
+from specks.cli.console import amount, require_training
 from specks.cli.evaluate import print_scores
 from specks.cli.simulate import Scene
 from specks.progress import log
@@ -24,12 +24,11 @@ def demo(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A new folder. [default: specks-demo]")
     ] = None,
-    minutes: Annotated[float, typer.Option(metavar="M", help="To simulate and train.")] = 1.5,
+    minutes: Annotated[float, amount("M", "To simulate and train.")] = 1.5,
     seconds: Annotated[float, typer.Option(min=0, metavar="S", help="To show a live page.")] = 45,
 ) -> None:
     """Simulate labelled frames, train on some, and try the others."""
     started = time.monotonic()
-    require_one_budget(minutes, None)
     scene, seconds = scene or "jet", seconds if scene else 0
     require_training()
     from specks.evaluation.evaluate import evaluate

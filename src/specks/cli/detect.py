@@ -16,6 +16,7 @@ from specks.cli.console import (
     Sources,
     print_json,
     printable,
+    warn_once_of_dropped_frames,
 )
 from specks.errors import FileError
 from specks.progress import log
@@ -53,7 +54,7 @@ def detect(
         raise typer.BadParameter("--scheduler is for files; a live source is watched from here")
     shared = SharedModel.of(model, device, None if scheduler is None else 1)
     work = Detection(shared, min_confidence, bits, draws=bool(out and not labels))
-    failures = dropped = 0
+    failures = 0
     with closing(detect_all(work, sources, out, labels, channel, scheduler)) as lines:
         for line in lines:
             if isinstance(line, FileError):
@@ -61,9 +62,8 @@ def detect(
                 log.error("%s", line)
                 continue
             source = line["source"]
-            if line["dropped"] and not dropped:
-                log.warning("%s is faster than the detector; frames are dropped", source)
-            dropped = line["dropped"]
+            if line["dropped"]:
+                warn_once_of_dropped_frames(source)
             if json:
                 print_json(line)
             else:

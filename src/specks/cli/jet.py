@@ -4,7 +4,18 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from specks.cli.console import Bits, Json, NewFolder, group, print_json, print_table, printable
+from specks.cli.console import (
+    Bits,
+    Json,
+    NewFolder,
+    amount,
+    group,
+    print_json,
+    print_table,
+    printable,
+    warn_once_of_dropped_frames,
+)
+from specks.errors import first_complaint
 from specks.progress import log
 
 if TYPE_CHECKING:
@@ -47,6 +58,7 @@ def _settings(given: dict[str, Any], file: Path | None = None) -> "StationSettin
     from specks.jet.settings import StationSettings
     from specks.settings import read_settings
 
+    stored = read_settings(file, StationSettings) if file else StationSettings()
     changes = {
         name: given[name] for name in StationSettings.model_fields if given.get(name) is not None
     }
@@ -55,17 +67,20 @@ def _settings(given: dict[str, Any], file: Path | None = None) -> "StationSettin
             changes[name] = value.absolute()
         elif name in ("region", "delays_us"):
             changes[name] = value.split(",")
-        elif name in ("page", "plc"):
-            changes[name] = {"listen": value}
+        elif name == "page":
+            changes[name] = dict(stored.page or {}) | {"listen": value}
+        elif name == "plc":
+            changes[name] = dict(stored.plc or {}) | {"listen": value, "connect": None}
+            if value.isdecimal():  # a port alone is for this machine, which `allow` would shut out
+                changes[name]["allow"] = ()
     if "region" in changes and len(changes["region"]) != 4:
         raise typer.BadParameter("--region is X1,Y1,X2,Y2")
     try:
-        settings = StationSettings.model_validate(changes)
+        return stored.with_changes(changes)
     except ValidationError as error:
-        first = error.errors()[0]
-        option = "".join(f"--{name}: ".replace("_", "-") for name in first["loc"][:1])
-        raise typer.BadParameter(option + first["msg"].removeprefix("Value error, ")) from None
-    return read_settings(file, StationSettings, **changes) if file else settings
+        keys, message = first_complaint(error)
+        option = f"--{keys[0]}: ".replace("_", "-") if keys else ""
+        raise typer.BadParameter(option + message) from None
 
 
 def _line(record: dict[str, Any]) -> str:
@@ -111,7 +126,7 @@ def watch(
     plc: Annotated[str | None, _option("PORT", "Serve the status over Modbus.")] = None,
     store: Annotated[Path | None, _option("DIR", "Keep records here.")] = None,
     settings: Annotated[Path | None, _option("FILE", "A TOML file with these and more.")] = None,
-    fps: Annotated[float | None, _option("F", "Play a recording at this rate.")] = None,
+    fps: Annotated[float | None, amount("F", "Play a recording at this rate.")] = None,
     loop: Annotated[bool, typer.Option("--loop", help="Play a recording until Ctrl-C.")] = False,
 ) -> None:
     """Label and measure the drops in each frame, and say whether the jet is healthy."""
@@ -121,23 +136,18 @@ def watch(
 
     if is_live(source) and (fps or loop):
         raise typer.BadParameter("--fps and --loop are for recordings")
-    if fps is not None and not 0.001 <= fps <= 1e6:
-        raise typer.BadParameter("--fps must be above 0")
     if save_good and not save_good.parent.is_dir():
         raise typer.BadParameter(f"--save-good: there is no folder {save_good.parent}")
     if chosen.page and not is_live(source):
         fps = fps or _PAGE_FPS
-    record, has_dropped = None, False
+    record = None
     # Ctrl-C is how an endless watch is meant to end.
     endings = [KeyboardInterrupt] if loop or is_live(source) else []
     with closing(Run(source, chosen, Replay(fps, loop), save_good)) as run:
         with suppress(*endings):
             for record in run:
-                if record["dropped"] and is_live(source) and not has_dropped:
-                    has_dropped = True
-                    log.warning(
-                        "%s is faster than the watcher; frames are dropped", record["source"]
-                    )
+                if record["dropped"] and is_live(source):
+                    warn_once_of_dropped_frames(record["source"])
                 if json:
                     print_json(record)
                 else:

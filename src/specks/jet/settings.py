@@ -1,6 +1,6 @@
 """How to watch a jet: the command's options, or the keys of a settings file."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
@@ -12,6 +12,8 @@ from specks.sources.camera import CameraSettings
 from specks.web.settings import PageSettings
 
 Amount = Annotated[float, Field(ge=1e-6, le=1e9)]
+# Ways to say the same thing, of which one may be given.
+_ALTERNATIVES = ("um_per_px", "jet_width_um", "nozzle_width_um"), ("delays_us", "delay_step_us")
 
 
 class WatchSettings(Record):
@@ -37,16 +39,19 @@ class WatchSettings(Record):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        scales = self.um_per_px, self.jet_width_um, self.nozzle_width_um
-        if sum(scale is not None for scale in scales) > 1:
-            raise ValueError("give only one of `um_per_px`, `jet_width_um` and `nozzle_width_um`")
-        if self.delays_us and self.delay_step_us:
-            raise ValueError("give `delays_us` or `delay_step_us`, not both")
+        for names in _ALTERNATIVES:
+            if len(given := [f"`{name}`" for name in names if getattr(self, name)]) > 1:
+                raise ValueError(f"give only one of {' and '.join(given)}")
         if self.region and not (
             self.region[0] < self.region[2] and self.region[1] < self.region[3]
         ):
             raise ValueError("`region` is x1, y1, x2, y2, and must have an area")
         return self
+
+    def with_changes(self, changes: dict[str, Any]) -> Self:
+        """A calibration takes the place of any other kind, and so does a way to give delays."""
+        replaced = (name for names in _ALTERNATIVES if changes.keys() & names for name in names)
+        return self.model_validate(dict(self) | dict.fromkeys(replaced) | changes)
 
 
 class StationSettings(WatchSettings):

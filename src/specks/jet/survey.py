@@ -102,10 +102,8 @@ def _settings_for(table: Conditions, row: Row, settings: WatchSettings) -> Watch
         for heading, factor in headings.items():
             if (column := table.column(heading)) and (value := row.values[column]) is not None:
                 own[key] = value if isinstance(value, str) else value * factor
-    if "um_per_px" in own:
-        own |= {"jet_width_um": None, "nozzle_width_um": None}
     with validated(f"{table.file}:{row.line}"):
-        return settings.model_validate(dict(settings) | own)
+        return settings.with_changes(own)
 
 
 def _summed_up(
