@@ -7,7 +7,11 @@ import pytest
 from jet.drawn import Drawing, paper_sized, sphere
 from support import json_lines, specks, write, write_video
 
+from specks.cli.jet import _settings
+from specks.errors import FileError
 from specks.jet import readers
+from specks.jet.run import Run
+from specks.jet.settings import StationSettings
 from specks.jet.watcher import Watcher
 from specks.sources.frame import Frame
 
@@ -75,3 +79,31 @@ def test_several_cores_give_the_records_of_one(monkeypatch):
         records = [sight.record for sight in shared.watch(frames, pool)]
     assert records == [alone(frame).record for frame in frames]
     assert len(here) < len(frames)
+
+
+def test_options_override_a_settings_file_and_keep_the_rest_of_its_tables(tmp_path):
+    file = write(
+        tmp_path / "jet.toml",
+        "jet_width_um = 60\ndelay_step_us = 5\nstore = 'kept'\n[page]\ntoken = 'sixteen characters'\n"
+        "[plc]\nlisten = '192.0.2.1:502'\nallow = ['192.0.2.2']\nunit = 7",
+    )
+    given = {"um_per_px": 4, "delays_us": "0,10", "page": "8021", "plc": "192.0.2.1:503"}
+    chosen = _settings(given, file)
+    assert (chosen.um_per_px, chosen.jet_width_um, chosen.delay_step_us) == (4, None, None)
+    assert (chosen.page.listen.port, chosen.page.token) == (8021, "sixteen characters")
+    assert (chosen.plc.listen.port, len(chosen.plc.allow), chosen.plc.unit) == (503, 1, 7)
+    assert chosen.store == tmp_path / "kept"
+    assert _settings({"plc": "5020"}, file).plc.allow == ()
+
+
+def test_a_good_state_is_saved_over_an_earlier_one_and_nothing_else(tmp_path):
+    frame = write(tmp_path / "a.png", paper_sized())
+    for other in (frame, write(tmp_path / "jet.toml", "um_per_px = 4"), tmp_path):
+        with pytest.raises(FileError, match="is not a good state"):
+            Run(str(frame), StationSettings(), save_good=other)
+    good = write(tmp_path / "good.toml", "")
+    for _ in range(2):
+        with closing(Run(str(frame), StationSettings(), save_good=good)) as run:
+            list(run)
+            run.save_good()
+    assert "spacing_px" in good.read_text()

@@ -6,12 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from jet.drawn import Drawing, paper_sized
+from screens import rows as csv_rows
 from support import specks, write
 
 from specks.datasets.conditions import read_conditions
 from specks.errors import FileError
 from specks.jet import demo
 from specks.jet.columns import setting_columns
+from specks.jet.report import _write_csv
 from specks.jet.settings import WatchSettings
 from specks.jet.survey import survey
 from specks.jet.window import find_window
@@ -101,3 +103,14 @@ def test_a_lone_drop_is_clean_if_it_moves_and_no_jet_if_it_never_does(tmp_path):
     table = write(tmp_path / "conditions.csv", "recording,volts\nflies,40\nstands,20\n")
     recordings = survey(table, WatchSettings()).recordings
     assert [(each.state, each.clean_share) for each in recordings] == [("ok", 1), ("no-jet", 0)]
+
+
+def test_a_setting_with_the_name_of_a_result_keeps_its_own_column(tmp_path, caplog):
+    caplog.set_level("INFO", "specks")
+    for name in "ab":
+        write(tmp_path / f"{name}.png", paper_sized()[:640])
+    table = write(tmp_path / "t.csv", "file,state\na.png,warm\nb.png,cold\n")
+    _write_csv(tmp_path / "map.csv", survey(table, WatchSettings()))
+    row = csv_rows(tmp_path / "map.csv")[0]
+    assert (row["state (setting)"], row["state"]) == ("warm", "ok")
+    assert "not taken for a setting" not in caplog.text

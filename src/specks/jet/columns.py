@@ -39,7 +39,7 @@ def _refuse_numbers_as_text(table: Conditions, column: str) -> None:
 def _varying(table: Conditions) -> list[str]:
     """Less remarks, and any column that only restates an earlier one in other units."""
     candidates = [c for c in table.columns if not find_heading([c], *_NOT_SETTINGS)]
-    chosen: list[str] = []
+    chosen, passed_over = list[str](), list[str]()
     for column in candidates:
         if len((levels := _levels(table, column)) - {(None,)}) < 2:
             continue
@@ -51,11 +51,12 @@ def _varying(table: Conditions) -> list[str]:
             len(_levels(table, other, column)) == len(_levels(table, other)) == len(levels)
             for other in chosen
         )
-        if is_remark or restates:
+        (passed_over if is_remark or restates else chosen).append(column)
+    chosen = chosen or candidates[:1]
+    for column in passed_over:
+        if column not in chosen:
             log.info("%r is not taken for a setting; --by names those that are", column)
-        else:
-            chosen.append(column)
-    return chosen or candidates[:1]
+    return chosen
 
 
 def _named(table: Conditions, name: str) -> str:

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-from pydantic import AfterValidator, NonNegativeFloat, PositiveInt
+from pydantic import ConfigDict, NonNegativeFloat, PositiveInt
 
-from specks.errors import SpecksError, blamed_on
+from specks.errors import FileError, SpecksError, blamed_on, require_readable
 from specks.files import write_atomically
-from specks.settings import Record
+from specks.settings import Record, read_settings
 
 FORMAT_VERSION = 1
 # The least tolerance for each, as a share of its value; for the angle, in degrees.
@@ -17,10 +17,12 @@ _TOLERANCES = {"breakoff_px": 0.1, "spacing_px": 0.03, "volume_px": 0.1, "angle_
 _SPREADS = 4 * 1.4826  # median deviations: four sigmas
 
 
-def _readable(version: int) -> int:
-    if version > FORMAT_VERSION:
-        raise ValueError(f"this release reads up to {FORMAT_VERSION}; upgrade Specks")
-    return version
+class _AnyVersion(Record):
+    """What a good state of every release has."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    format_version: int
 
 
 class Band(Record):
@@ -31,12 +33,17 @@ class Band(Record):
 class GoodState(Record):
     """In pixels, so that it needs no calibration. It holds for one camera in one place."""
 
-    format_version: Annotated[int, AfterValidator(_readable)]
+    format_version: int
     size: tuple[PositiveInt, PositiveInt]
     breakoff_px: Band | None = None
     spacing_px: Band | None = None
     volume_px: Band | None = None
     angle_deg: Band | None = None
+
+    @classmethod
+    def load(cls, file: Path) -> Self:
+        require_readable(file, read_settings(file, _AnyVersion).format_version, FORMAT_VERSION)
+        return read_settings(file, cls)
 
     @classmethod
     def of(cls, records: Sequence[dict[str, Any]]) -> Self:
@@ -77,3 +84,12 @@ class GoodState(Record):
         ]
         with blamed_on(path, "cannot be written"):
             write_atomically(path, "\n".join([*lines, ""]).encode())
+
+
+def require_replaceable(file: Path) -> None:
+    """A slip of the hand must not save a good state over a recording or a settings file."""
+    if file.exists() and not (file.is_file() and file.stat().st_size == 0):
+        try:
+            read_settings(file, _AnyVersion)
+        except FileError:
+            raise FileError(file, "exists and is not a good state; choose another name") from None

@@ -105,8 +105,8 @@ def _table(survey: Survey) -> tuple[list[str], list[list[object]]]:
 
 def _write_csv(path: Path, survey: Survey) -> None:
     rows = list(map(survey.row, survey.recordings))
-    heading = ["recording", *survey.columns, *list(rows[0])[2:]]
-    with closing(Table(path, heading)) as table:
+    columns = (f"{name} (setting)" if name in rows[0] else name for name in survey.columns)
+    with closing(Table(path, ["recording", *columns, *list(rows[0])[2:]])) as table:
         table.add(
             [name, *settings.values(), *rest] for name, settings, *rest in map(dict.values, rows)
         )

@@ -11,7 +11,7 @@ from typing import Any
 
 from specks.addresses import Address, is_loopback
 from specks.errors import FileError, SpecksError
-from specks.jet.good import GoodState
+from specks.jet.good import GoodState, require_replaceable
 from specks.jet.readers import Readers
 from specks.jet.settings import StationSettings
 from specks.jet.station import Station
@@ -52,6 +52,8 @@ class Run:
         replay: Replay = Replay(),
         save_good: Path | None = None,
     ) -> None:
+        if save_good:
+            require_replaceable(save_good)
         self._source, self._replay, self._save_good = source, replay, save_good
         self.watcher = Watcher(settings, is_live=is_live(source))
         self.station: Station | None = None

@@ -21,7 +21,6 @@ from specks.jet.watcher import Sight, Watcher
 from specks.plc.link import CONFIRM
 from specks.records.database import Entry
 from specks.records.recorder import Recorder
-from specks.settings import read_settings
 from specks.sources.live import SILENCE_LIMIT_S
 
 GOOD_FILE = "good.toml"
@@ -55,7 +54,7 @@ class Station:
         self._model_hash = hashlib.sha256(watcher.finder.model.read_bytes()).hexdigest()
         self.good_file = good_file or (settings.store and settings.store / GOOD_FILE)
         if settings.store and not watcher.good and (settings.store / GOOD_FILE).exists():
-            watcher.good = read_settings(settings.store / GOOD_FILE, GoodState)
+            watcher.good = GoodState.load(settings.store / GOOD_FILE)
         self.recorder = Recorder(settings.store, settings.keep) if settings.store else None
         self._alarm_stored = bool(self.recorder and self.recorder.database.newest_alarm())
         self.alarm = self._alarm_stored

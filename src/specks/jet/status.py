@@ -1,7 +1,7 @@
 """A frame's alarms, and a status that does not flicker."""
 
 import math
-from collections import deque
+from collections import Counter, deque
 
 from specks.jet.reading import TRAILING_TAIL, Reading
 
@@ -63,24 +63,25 @@ class Steady:
 
     def __init__(self, frames: int, hold_s: float = 0) -> None:
         self._recent: deque[list[str]] = deque(maxlen=frames)
+        self._counts = Counter[str]()  # of each alarm in those frames
         self._hold_s = hold_s
         self._raised: dict[str, float] = {}  # and when each was last seen
 
     def update(self, seen: list[str], now: float = 0) -> list[str]:
         """The alarms that stand, the gravest first."""
+        if len(self._recent) == self._recent.maxlen:
+            self._counts.subtract(self._recent[0])
         self._recent.append(seen)
+        self._counts.update(seen)
         if seen and seen[0] in _NO_DROPS:
             self._raised = {name: at for name, at in self._raised.items() if name not in _NO_DROPS}
         needed = math.ceil(_RAISING_SHARE * len(self._recent))
         for name in seen:
-            if name in _NO_DROPS or name in self._raised or self._count(name) >= needed:
+            if name in _NO_DROPS or name in self._raised or self._counts[name] >= needed:
                 self._raised[name] = now
         self._raised = {
             name: at
             for name, at in self._raised.items()
-            if self._count(name) or now - at < self._hold_s
+            if self._counts[name] or now - at < self._hold_s
         }
         return sorted(self._raised, key=STATUSES.index)
-
-    def _count(self, name: str) -> int:
-        return sum(name in seen for seen in self._recent)

@@ -21,7 +21,6 @@ from specks.jet.reading import Reading
 from specks.jet.record import measurements
 from specks.jet.settings import WatchSettings
 from specks.jet.status import DRIFT, OK, Steady, alarms_in, zone_end
-from specks.settings import read_settings
 from specks.sources.frame import Frame
 from specks.sources.reader import is_camera
 
@@ -41,7 +40,7 @@ class Watcher:
     def __init__(self, settings: WatchSettings | None = None, *, is_live: bool = False) -> None:
         self.settings = settings = settings or WatchSettings()
         self.finder = Finder(settings, threads=None if is_live else 1)
-        self.good = settings.good and read_settings(settings.good, GoodState)
+        self.good = settings.good and GoodState.load(settings.good)
         self._is_live = is_live
         self._view: View | None = None
         self._widths: list[float] = []
