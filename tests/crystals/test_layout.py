@@ -53,3 +53,8 @@ def test_a_condition_column_joins_rows_and_drops_settings_that_differ(tmp_path):
 def test_a_table_that_cannot_serve_is_refused(tmp_path, text, cause):
     with pytest.raises(SpecksError, match=cause):
         from_table(["a.png"], write(tmp_path / "c.csv", text))
+
+
+def test_rows_for_folders_stand_alone_whatever_their_files_are_called(tmp_path):
+    table = write(tmp_path / "c.csv", "well,pH\nA1,3\nB1,3\n")
+    assert list(from_table(["A1/1.png", "B1/1.png"], table).values) == ["A1", "B1"]

@@ -1,5 +1,7 @@
 import math
 import re
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +11,7 @@ from screens import MODEL, RADIUS, emulsion, grid, rows, screened
 from support import scene, specks, write
 
 from specks import SpecksError
+from specks.crystals.counting import Counting
 from specks.crystals.layout import Setup
 from specks.datasets.load import load_dataset
 from specks.simulation.crystals.dataset import simulate
@@ -93,7 +96,9 @@ def test_a_slurry_gives_shares_of_crystals(tmp_path):
     assert measured == pytest.approx(np.percentile(widths, [10, 50, 90]), abs=1)
 
 
-def test_a_second_run_does_only_new_files_and_takes_new_conditions(plate, tmp_path, caplog):
+def test_a_second_run_does_only_new_files_and_takes_new_conditions(
+    plate, tmp_path, caplog, monkeypatch
+):
     out = tmp_path / "out"
     screened(plate, out)
     write(plate / "c=1_t=9/0.png", emulsion("d" * 12))
@@ -107,6 +112,15 @@ def test_a_second_run_does_only_new_files_and_takes_new_conditions(plate, tmp_pa
     named = [f"{row['source']} {row['problem']}" for row in tables["problems"]]
     assert ["c=2_t=9" in text for text in named] == [True, True, False]
     assert "'lost'" in named[2]
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Counting, "_follow", interrupt)
+    monkeypatch.setattr(sys, "unraisablehook", (tracebacks := []).append)
+    with suppress(KeyboardInterrupt):
+        screened(plate, out)
+    assert tracebacks == []
 
 
 @pytest.mark.parametrize(
@@ -162,3 +176,11 @@ def test_a_table_that_a_spreadsheet_has_locked_is_named(plate, tmp_path, monkeyp
     monkeypatch.setattr(Path, "replace", locked)
     with pytest.raises(SpecksError, match=r"tracks\.csv: cannot be replaced; is it open"):
         screened(plate / "c=1_t=9", tmp_path / "out")
+
+
+def test_numbered_conditions_of_one_image_keep_their_names_and_are_no_time_lapse(tmp_path, caplog):
+    for number in (1, 2):
+        write(tmp_path / f"in/condition{number}/a.png", emulsion("s" * 12))
+    row = screened(tmp_path / "in", tmp_path / "out")["conditions"][0]
+    assert (row["condition"], row["condition (setting)"]) == ("condition1", "1")
+    assert "time-lapse" not in caplog.text

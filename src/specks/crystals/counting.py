@@ -46,7 +46,7 @@ class Counting:
         self._recording: object = None
         self._views: dict[object, View] = {}
         self._starts: dict[object, float] = {}
-        self._circles = np.empty((0, 3))  # of the file before
+        self._before: tuple[str | None, NDArray] = None, np.empty((0, 3))  # condition and circles
         self._files = 0  # of this recording so far
 
     def _droplet(self, condition: str | None, setup: Setup, track: Track) -> None:
@@ -78,8 +78,10 @@ class Counting:
         if condition is not None:
             self.tallies[condition].add_frame(field)
             if not is_timed and not field.frame:
-                self.tallies[condition].lookalikes += _coincide(self._circles, field.circles)
-                self._circles = field.circles
+                earlier, circles = self._before
+                if earlier == condition:
+                    self.tallies[condition].lookalikes += _coincide(circles, field.circles)
+                self._before = condition, field.circles
         numbers = self._views[key].see(field, time, is_timed)
         return numbers, round(time.value, 4) if time.unit == "s" else None
 

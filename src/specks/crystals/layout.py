@@ -85,9 +85,7 @@ def _names(table: Conditions, rows: dict[str, Row], variables: list[str]) -> dic
         row: ", ".join(f"{name}={value_text(row.values[name])}" for name in variables)
         for row in names
     }
-    are_files = all(
-        PurePath(file).stem.casefold() in row.name.casefold() for file, row in rows.items()
-    )
+    are_files = all(table.row_for(os.path.dirname(file)) is not row for file, row in rows.items())
     return settings if variables and are_files and len({*settings.values()}) < len(names) else names
 
 

@@ -147,7 +147,8 @@ def write_conditions(path: Path, outcomes: Sequence[Outcome], forms: Sequence[st
         rows.append(row | (_kinetics_cells(outcome.kinetics) if outcome.kinetics else {}))
     figures = list({figure: None for row in rows for figure in row})
     variables = outcomes[0].values if outcomes else ()
-    headings = (f"{name} (setting)" if name in figures else name for name in variables)
+    taken = {"condition", *figures}
+    headings = (f"{name} (setting)" if name in taken else name for name in variables)
     with staged_table(path, ["condition", *headings, *figures]) as table:
         for outcome, row in zip(outcomes, rows, strict=True):
             values = (_whole(value) for value in outcome.values.values())
