@@ -1,3 +1,6 @@
+import shutil
+from contextlib import contextmanager
+
 import pytest
 from hypothesis import settings
 from support import write_set
@@ -21,3 +24,23 @@ def run(shapes, tmp_path_factory):
 @pytest.fixture(scope="session")
 def detector(run):
     return specks.Detector.load(run)
+
+
+@pytest.fixture
+def browse():
+    """Opens an address in Chromium. The page may ask nothing of any other site."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium")
+    from playwright.sync_api import sync_playwright
+
+    @contextmanager
+    def opened(address):
+        with sync_playwright() as playwright:
+            page = playwright.chromium.launch(executable_path=chromium).new_page()
+            asked = []
+            page.on("request", lambda request: asked.append(request.url))
+            page.goto(address)
+            yield page
+        assert all(url.startswith(address) for url in asked)
+
+    return opened

@@ -1,10 +1,8 @@
 import csv
 import io
-import shutil
 import zipfile
 
 import httpx
-import pytest
 from support import eventually
 
 from specks.datasets.load import load_dataset
@@ -16,16 +14,11 @@ def client(live):
     return httpx.Client(base_url=live.page, trust_env=False)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_an_operator_reviews_and_confirms_in_chromium(start, frames):
-    from playwright.sync_api import expect, sync_playwright
+def test_an_operator_reviews_and_confirms_in_chromium(browse, start, frames):
+    from playwright.sync_api import expect
 
     live, robot = start(frames.dirty, camera='source = "left"\nname = "<i>left</i>"')
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        asked = []
-        page.on("request", lambda request: asked.append(request.url))
-        page.goto(live.page)
+    with browse(live.page) as page:
         expect(page.locator("#word")).to_have_text("READY")
         robot.ask()
         expect(page.locator("#word")).to_have_text("REJECT")
@@ -38,7 +31,6 @@ def test_an_operator_reviews_and_confirms_in_chromium(start, frames):
         assert robot.status().alarm == 0
         page.route("**/api/**", lambda route: route.abort())
         expect(page.locator("#word")).to_have_text("NO LINK")
-    assert all(url.startswith(live.page) for url in asked)
 
 
 def test_reviewed_frames_and_the_history_download(start, frames, tmp_path):

@@ -99,16 +99,11 @@ def test_scripts_are_served_as_scripts_whatever_the_registry_says(start):
     assert response.headers["content-type"].startswith("text/javascript")
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_an_operator_watches_and_confirms_in_chromium(start):
-    from playwright.sync_api import expect, sync_playwright
+def test_an_operator_watches_and_confirms_in_chromium(browse, start):
+    from playwright.sync_api import expect
 
     run = start()
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        asked = []
-        page.on("request", lambda request: asked.append(request.url))
-        page.goto(run.page)
+    with browse(run.page) as page:
         expect(page.locator("#word")).to_have_text("NO PICTURE")
         show(run, FAULTY)
         expect(page.locator("#word")).to_have_text("SATELLITES")
@@ -122,7 +117,6 @@ def test_an_operator_watches_and_confirms_in_chromium(start):
         expect(page.locator("#alarm")).to_be_hidden()
         page.route("**/api/**", lambda route: route.abort())
         expect(page.locator("#word")).to_have_text("NO LINK")
-    assert all(url.startswith(run.page) for url in asked)
 
 
 def test_an_emulated_camera_is_watched_and_an_absent_one_is_no_picture(
