@@ -4,7 +4,6 @@ import hashlib
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +16,7 @@ StrPath = str | os.PathLike[str]
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found"}
 _CLUTTER |= {"system volume information"}
 _DIGITS = re.compile(r"([0-9]+)")
+_PRINT_DIGITS = 16
 
 
 def name_order(name: str) -> list[str | int]:
@@ -57,20 +57,35 @@ def read_text(path: StrPath, limit_mb: int) -> str:
         raise FileError(path, "is not UTF-8 text; save it again as UTF-8") from error
 
 
+def fingerprint_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:_PRINT_DIGITS]
+
+
 def fingerprint(path: StrPath) -> str:
     """Identifies a file by its content, whatever it is called."""
     with blamed_on(path, "cannot be read"), open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        return hashlib.file_digest(file, "sha256").hexdigest()[:_PRINT_DIGITS]
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """A file to write, which then replaces `path` in one step. A kill leaves the old one."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        yield partial
+        try:
+            partial.replace(path)
+        except PermissionError as error:  # on Windows, a program may lock what it shows
+            raise FileError(path, "cannot be replaced; is it open in another program?") from error
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Replace `path` in one step, so that a kill leaves the old file or the new one."""
-    partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as file:
+    with blamed_on(path, "cannot be written"), staged(path) as partial, partial.open("wb") as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
-    partial.replace(path)
 
 
 def require_empty(folder: Path) -> None:
@@ -87,8 +102,8 @@ def require_new(file: Path) -> None:
 def new_folder(folder: Path) -> Iterator[Path]:
     """A staging folder whose content moves to `folder` on success. Nothing is overwritten."""
     require_empty(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    staging = Path(tempfile.mkdtemp(prefix=".partial-", dir=folder))
+    # Not `mkdtemp`: on Windows, what is made in there stays closed to all other users.
+    (staging := folder / ".partial").mkdir(parents=True)
     try:
         yield staging
         for child in staging.iterdir():

@@ -7,16 +7,22 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
-def usable_cores() -> int:
+def core_numbers() -> list[int]:
+    """The cores that this process may run on."""
     if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def usable_cores() -> int:
+    return len(core_numbers())
 
 
 def give_way() -> None:
@@ -68,7 +74,7 @@ def read_ahead(items: Iterable[T], depth: int = 2) -> Iterator[T]:
     iterator = iter(items)
 
     def take() -> list[T]:
-        return [item for _, item in zip(range(1), iterator, strict=False)]
+        return list(islice(iterator, 1))
 
     with ThreadPoolExecutor(1) as pool:
         pending = deque(pool.submit(take) for _ in range(depth))

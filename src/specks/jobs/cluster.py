@@ -99,8 +99,8 @@ class Machines(Cluster):
         return max(len(self._one_each()), 1)
 
     def submit(self, task: Callable[[], R]) -> Future[R]:
-        places = {"workers": self._one_each() or None, "allow_other_workers": True}
+        workers = self._one_each() or None
         self._executor = self._client.get_executor(
-            pure=False, **(places if places["workers"] else {})
+            pure=False, workers=workers, allow_other_workers=bool(workers)
         )
         return super().submit(task)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from specks import __version__
-from specks.errors import FileError, blamed_on
+from specks.errors import FileError, blamed_on, require_readable
 from specks.files import require_empty
 
 JOURNAL_FILE = "job.sqlite"
@@ -62,9 +62,8 @@ class Journal:
         run = self._database.execute
         run("PRAGMA locking_mode = EXCLUSIVE")
         run("BEGIN EXCLUSIVE")
-        if (version := run("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
-            readable = f"this release reads up to {FORMAT_VERSION}"
-            raise FileError(self.path, f"has format version {version} and {readable}")
+        (version,) = run("PRAGMA user_version").fetchone()
+        require_readable(self.path, version, FORMAT_VERSION)
         if not version:
             for statement in _TABLES:
                 run(statement)

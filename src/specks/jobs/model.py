@@ -7,9 +7,9 @@ from typing import Self
 
 from specks import __version__
 from specks.errors import FileError, SpecksError
-from specks.files import StrPath, fingerprint
+from specks.files import StrPath, fingerprint_of
 from specks.runtime.detector import Detector
-from specks.runtime.session import model_file
+from specks.runtime.session import read_model
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class SharedModel:
     @classmethod
     def of(cls, model: StrPath, device: str = "cpu", threads: int | None = None) -> Self:
         """Opens the model here too, so that a bad one is refused before any work."""
-        path = model_file(model)
-        shared = cls(path.absolute(), fingerprint(path), device, threads, __version__)
+        content, path = read_model(model)
+        shared = cls(path.absolute(), fingerprint_of(content), device, threads, __version__)
         _opened(shared)
         return shared
 
@@ -40,6 +40,7 @@ class SharedModel:
 def _opened(model: SharedModel) -> Detector:
     if model.release != __version__:
         raise SpecksError(f"a worker has Specks {__version__}, and this machine {model.release}")
-    if fingerprint(model.path) != model.fingerprint:
-        raise FileError(model.path, "is not the model that the job began with")
-    return Detector.load(model.path, device=model.device, threads=model.threads)
+    content, path = read_model(model.path)  # once, so that what is checked is what runs
+    if fingerprint_of(content) != model.fingerprint:
+        raise FileError(path, "is not the model that the job began with")
+    return Detector.of(content, path, device=model.device, threads=model.threads)

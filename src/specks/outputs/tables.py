@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from specks.errors import FileError
+from specks.files import staged
 
 PROBLEMS_FILE, PROBLEM_COLUMNS = "problems.csv", ("source", "problem")
 
@@ -40,16 +41,8 @@ class Table:
 @contextmanager
 def staged_table(path: Path, columns: Iterable[str]) -> Iterator[Table]:
     """A table that takes its name only when it is complete."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with closing(Table(partial, columns)) as table:
-            yield table
-        try:
-            partial.replace(path)
-        except PermissionError as error:  # on Windows, a spreadsheet locks what it shows
-            raise FileError(path, "cannot be replaced; is it open in another program?") from error
-    finally:
-        partial.unlink(missing_ok=True)
+    with staged(path) as partial, closing(Table(partial, columns)) as table:
+        yield table
 
 
 def problem_row(error: FileError) -> list[str]:

@@ -2,14 +2,13 @@
 
 import statistics
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from matplotlib.axes import Axes
 
-from specks.outputs.tables import Table
+from specks.outputs.tables import staged_table
 from specks.reports.page import REPORT_FILE, write_page
 from specks.reports.plots import plot
 
@@ -101,7 +100,7 @@ def write_comparison(
     """table.csv and report.html."""
     keys = comparison.figures
     columns = ["model", "runs", *(key + ending for key in keys for ending in ("", "_sd"))]
-    with closing(Table(out / "table.csv", columns)) as table:
+    with staged_table(out / "table.csv", columns) as table:
         table.add(
             [name, len(runs), *(v for key in keys for v in comparison.mean_and_spread(name, key))]
             for name, runs in comparison.runs.items()
