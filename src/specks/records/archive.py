@@ -3,7 +3,8 @@
 import queue
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 
 from numpy.typing import NDArray
@@ -89,6 +90,18 @@ class Archive:
                 "DELETE FROM frames WHERE entry = ? AND camera = ?", entry_id, camera
             )
 
+    def _over_the_space(self) -> Iterator[tuple[int, int, str]]:
+        """A full store is pruned every few seconds, so this follows an index and sorts nothing."""
+        database, limit = self._database, 1e9 * self._retention.frames_gb
+        ((excess,),) = database.execute("SELECT total(bytes) - ? FROM frames", limit)
+        oldest = """SELECT entry, camera, path, bytes FROM frames LEFT JOIN entries ON entry = id
+            WHERE (review IS NOT NULL) = ? ORDER BY entry, camera"""
+        for is_reviewed in (False, True):
+            with closing(database.rows(oldest, is_reviewed)) as rows:
+                while excess > 0 and (row := next(rows, None)):
+                    excess -= row[3]
+                    yield row[:3]
+
     def prune(self) -> None:
         """The oldest go first, but frames that a person has reviewed go last."""
         execute, retention = self._database.execute, self._retention
@@ -108,13 +121,7 @@ class Archive:
             if not execute(expired, *limits):
                 break
             execute(f"DELETE FROM entries WHERE id IN ({expired})", *limits)
-        ((excess,),) = execute("SELECT total(bytes) - ? FROM frames", 1e9 * retention.frames_gb)
-        if excess > 0:
-            oldest = """SELECT entry, camera, path FROM (
-                SELECT *,
-                    total(bytes) OVER (ORDER BY review IS NOT NULL, entry, camera) - bytes AS before
-                FROM frames LEFT JOIN entries ON entry = id) WHERE before < ?"""
-            self._forget_frames(execute(oldest, excess))
+        self._forget_frames(list(self._over_the_space()))
 
     def _work(self) -> None:
         give_way()  # to inspections

@@ -3,13 +3,13 @@
 import json
 import sqlite3
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from specks.errors import FileError, blamed_on
+from specks.errors import blamed_on, require_readable
 
 FORMAT_VERSION = 1
 DATABASE_FILE = "records.sqlite"
@@ -63,8 +63,7 @@ class Database:
             connection = sqlite3.connect(self.path, wait_s, check_same_thread=False)
             try:
                 version = connection.execute("PRAGMA user_version").fetchone()[0]
-                if version > FORMAT_VERSION:
-                    raise FileError(self.path, f"has format version {version}; upgrade Specks")
+                require_readable(self.path, version, FORMAT_VERSION)
                 if version == 0:
                     connection.execute("PRAGMA journal_mode = WAL")
                     connection.executescript(_SCHEMA)
@@ -74,14 +73,16 @@ class Database:
                 raise
             return connection
 
-    @contextmanager
-    def explained(self) -> Iterator[None]:
-        with blamed_on(self.path, "cannot be used", sqlite3.Error):
-            yield
+    def explained(self) -> AbstractContextManager[None]:
+        return blamed_on(self.path, "cannot be used", sqlite3.Error)
+
+    def rows(self, statement: str, *values: object) -> Generator[Any]:
+        """Each is read when it is asked for."""
+        with self.explained(), closing(self.connect()) as connection, connection:
+            yield from connection.execute(statement, values)
 
     def execute(self, statement: str, *values: object) -> list[Any]:
-        with self.explained(), closing(self.connect()) as connection, connection:
-            return connection.execute(statement, values).fetchall()
+        return list(self.rows(statement, *values))
 
     def _select(self, clause: str, *values: object) -> list[Entry]:
         columns = "time, outcome, alarm, model, details, review, id"
