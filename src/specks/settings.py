@@ -1,5 +1,6 @@
 """Settings files: TOML, checked by a Pydantic model."""
 
+import os
 import tomllib
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -18,11 +19,12 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
-def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
-    return info.context["folder"] / path.expanduser() if info.context else path
+def beside_the_file(path: Path, info: ValidationInfo) -> Path:
+    # `Path.expanduser` would raise for a name such as ~old.
+    return info.context["folder"] / os.path.expanduser(path) if info.context else path
 
 
-LocalPath = Annotated[Path, AfterValidator(_beside_the_file)]
+LocalPath = Annotated[Path, AfterValidator(beside_the_file)]
 R = TypeVar("R", bound=Record)
 
 

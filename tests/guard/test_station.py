@@ -203,6 +203,7 @@ def test_records_and_the_alarm_survive_a_kill_and_the_pass_does_not(station_file
         ({"plc": 'connect = "192.0.2.1:502"'}, "only on loopback"),
         ({"top": "deadline = 600"}, "deadline"),
         ({"camera": 'source = "webcam:0"'}, "seconds old"),
+        ({"camera": 'source = "~nobody-here"\nsize = [38400, 27480]'}, "250,000,000 pixels"),
         ({"page": 'token = "short"'}, "16"),
     ],
 )

@@ -36,13 +36,13 @@ class Request:
     number: int
     sender: object
     at: float = field(default_factory=time.time)
-    began: float = field(default_factory=time.perf_counter)
+    _began: float = field(default_factory=time.perf_counter)
     answer: Result | None = None  # the first one stands
     answered_ms: float = 0
 
     @property
     def elapsed_ms(self) -> float:
-        return 1000 * (time.perf_counter() - self.began)
+        return 1000 * (time.perf_counter() - self._began)
 
 
 class Handshake:
@@ -87,6 +87,8 @@ class Handshake:
             return Result(Fault.BUSY, f"request {self._current.number} was not cleared with a 0")
         if self._inspecting and (self._inspecting.answer is None or self._inspecting.answer.fault):
             return Result(Fault.BUSY, "the last inspection is still running")
+        if self.requests.full():  # taken on and never served, it would keep the station busy
+            return Result(Fault.BUSY, "requests come faster than they can be recorded")
         return None
 
     def _request(self, number: int, sender: object) -> None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from specks import boxes
 from specks.guard.handshake import Request
 from specks.guard.placing import counted_once, on_the_bag
-from specks.guard.post import Frozen
+from specks.guard.post import Frozen, Grabbed
 from specks.guard.settings import StationCamera
 from specks.guard.verdicts import Fault, Result
 from specks.runtime.detector import Detector
@@ -40,7 +40,7 @@ class Inspector:
         self.threshold = threshold or detector.card.stop_threshold
 
     def sizes(self, camera: StationCamera) -> Sequence[tuple[int, ...]]:
-        stated = camera.size or (camera.sensor_region and camera.sensor_region[2:])
+        stated = camera.stated_size
         return [stated] if stated else self.detector.card.appearance.sizes_wh
 
     def _require_normal(self, prepared: NDArray) -> None:
@@ -81,14 +81,14 @@ class Inspector:
             for record in records
         ]
 
-    def inspect(self, request: Request, grabs: Sequence[Future[tuple[Frame, float]]]) -> Result:
+    def inspect(self, request: Request, grabs: Sequence[Future[Grabbed]]) -> Result:
         """Each frame is judged as it comes, while the others may still be on their way."""
-        frames, findings, in_hand = {}, [], request.began
+        frames, findings, grab_ms = {}, [], 0.0
         faults: list[tuple[Fault, str]] = []
         for index, grab in enumerate(grabs):
             try:
-                frame, at = grab.result()
-                frames[index], in_hand = frame.pixels, max(in_hand, at)
+                frame, ms = grab.result()
+                frames[index], grab_ms = frame.pixels, max(grab_ms, ms)
                 if not faults and request.answer is None:
                     findings += self.findings(index, frame)
             except _Unfit as unfit:
@@ -98,9 +98,7 @@ class Inspector:
                     (_fault_of(error, grabbed=index in frames), str(error) or repr(error))
                 )
         fault, cause = faults[0] if faults else (Fault.NONE, "")
-        return Result(
-            fault, cause, counted_once(findings), frames, 1000 * (in_hand - request.began)
-        )
+        return Result(fault, cause, counted_once(findings), frames, grab_ms)
 
 
 def _fault_of(error: Exception, *, grabbed: bool) -> Fault:

@@ -2,12 +2,14 @@
 
 import time
 from concurrent.futures import Future
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from specks import images
 from specks.errors import FileError
+from specks.guard.handshake import Request
 from specks.guard.settings import StationCamera
 from specks.progress import log
 from specks.sources.camera import CameraLost
@@ -21,6 +23,11 @@ _CHECK_EVERY_S = 0.25
 
 class Frozen(FileError):
     """A sensor's noise makes every frame differ, so a repeat is no new picture."""
+
+
+class Grabbed(NamedTuple):
+    frame: Frame
+    ms: float  # from the request until it was in hand
 
 
 class Post:
@@ -51,7 +58,7 @@ class Post:
         except Exception as error:
             self._failed(error)
 
-    def _grab(self, timeout_s: float) -> tuple[Frame, float]:
+    def _grab(self, request: Request, timeout_s: float) -> Grabbed:
         if self.trouble:
             raise CameraLost(self.settings.title, "is not connected")
         try:
@@ -62,16 +69,16 @@ class Post:
         except Exception as error:
             self._failed(error)
             raise
-        return frame, time.perf_counter()
+        return Grabbed(frame, request.elapsed_ms)
 
     def tend(self) -> None:
         """Check or reconnect the camera now and then, without waiting for it."""
         if self._task.done() and time.monotonic() - self._checked_at > _CHECK_EVERY_S:
             self._task, self._checked_at = self._worker.submit(self._check), time.monotonic()
 
-    def grab(self, timeout_s: float) -> Future[tuple[Frame, float]]:
-        """The frame, and when it was in hand."""
-        self._task, self._checked_at = self._worker.submit(lambda: self._grab(timeout_s)), 0
+    def grab(self, request: Request, timeout_s: float) -> Future[Grabbed]:
+        self._task = self._worker.submit(lambda: self._grab(request, timeout_s))
+        self._checked_at = 0
         return self._task
 
     def wait_until_tried(self) -> None:

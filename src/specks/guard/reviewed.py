@@ -17,6 +17,8 @@ def export_reviewed(database: Database, class_names: tuple[str, ...], out: Path)
 
     Frames with no finding are left out: nobody was asked to look at those.
     """
+    if not database.path.exists():  # asking it would make an empty one
+        raise FileError(database.folder, "holds no records; is that the station's `store`?")
     entries = list(database.entries(reviewed=True))
     sights = {
         entry.id: [

@@ -1,5 +1,6 @@
 """The station file."""
 
+import math
 from pathlib import Path
 from typing import Self
 
@@ -14,9 +15,10 @@ from pydantic import (
 )
 
 from specks.addresses import is_loopback
+from specks.images import MAX_PIXELS
 from specks.plc.link import LinkSettings
 from specks.records.archive import Retention
-from specks.settings import LocalPath, Record
+from specks.settings import LocalPath, Record, beside_the_file
 from specks.sources.camera import CameraSettings
 from specks.sources.reader import is_camera, is_live
 from specks.web.settings import PageSettings
@@ -37,7 +39,7 @@ class StationCamera(CameraSettings):
             return source
         if is_live(source):
             raise ValueError("a stream may be seconds old; use a basler: or genicam: camera")
-        return str(info.context["folder"] / Path(source).expanduser()) if info.context else source
+        return str(beside_the_file(Path(source), info))
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
@@ -47,7 +49,13 @@ class StationCamera(CameraSettings):
             self.region[0] < self.region[2] and self.region[1] < self.region[3]
         ):
             raise ValueError("`region` is x1, y1, x2, y2, and must have an area")
+        if math.prod(self.stated_size or ()) > MAX_PIXELS:
+            raise ValueError(f"a frame may have up to {MAX_PIXELS:,} pixels")
         return self
+
+    @property
+    def stated_size(self) -> tuple[int, int] | None:
+        return self.size or (self.sensor_region and self.sensor_region[2:])
 
     @property
     def title(self) -> str:

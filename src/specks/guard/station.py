@@ -34,21 +34,20 @@ class Station:
         content, path = read_model(settings.model)  # once, so that the hash is of what runs
         detector, self._model_hash = Detector.of(content, path), hashlib.sha256(content).hexdigest()
         self.inspector = Inspector(detector, settings.cameras, settings.threshold)
+        for width, height in {self.inspector.sizes(camera)[0] for camera in settings.cameras}:
+            blank = np.zeros((height, width), np.uint8)
+            detector(blank, min_confidence=1)  # the first call is slow
         with ExitStack() as stack:
             self.recorder = stack.enter_context(closing(Recorder(settings.store, settings.keep)))
+            self._alarm_stored = self.recorder.database.newest_alarm() is not None
             self.posts = [stack.enter_context(closing(Post(camera))) for camera in settings.cameras]
             self._worker = stack.enter_context(closing(Worker()))
             self.close = stack.pop_all().close
-        self._alarm_stored = self.recorder.database.newest_alarm() is not None
         self.handshake = Handshake(
             deadline_ms=settings.deadline_ms, go_ms=settings.go_ms, alarm=self._alarm_stored
         )
         self._overdue: Future | None = None  # the last inspection to miss its deadline
         self.latest: tuple[Entry, dict[int, NDArray]] | None = None
-        for width, height in {self.inspector.sizes(camera)[0] for camera in settings.cameras}:
-            detector(
-                np.zeros((height, width), np.uint8), min_confidence=1
-            )  # the first call is slow
         for post in self.posts:
             post.wait_until_tried()
 
@@ -115,13 +114,13 @@ class Station:
             self._conclude(request, refusal)
             return
         deadline_ms = self.settings.deadline_ms
-        grabs = [post.grab(deadline_ms / 1000 + _GRAB_GRACE_S) for post in self.posts]
+        grabs = [post.grab(request, deadline_ms / 1000 + _GRAB_GRACE_S) for post in self.posts]
         work = self._worker.submit(partial(self.inspector.inspect, request, grabs))
         while not wait([work], _BEAT_S).done:
             if request.elapsed_ms > deadline_ms:
                 self._overdue = work
                 frames = {
-                    i: g.result()[0].pixels
+                    i: g.result().frame.pixels
                     for i, g in enumerate(grabs)
                     if g.done() and not g.exception()
                 }
