@@ -100,3 +100,12 @@ def test_a_killed_screen_resumes_to_the_same_tables(tmp_path):
     assert "were done already" in specks(*arguments, tmp_path / "job").stderr
     specks(*arguments, tmp_path / "unbroken")
     assert contents(tmp_path / "job") == contents(tmp_path / "unbroken")
+
+
+@pytest.mark.parametrize(("labels", "pattern"), [(None, "*.jpg"), ("yolo", "images/*.png")])
+def test_each_channel_packed_in_one_page_gets_a_picture(tmp_path, labels, pattern):
+    channels = np.dstack([scene(seed)[0] for seed in range(2)])
+    tifffile.imwrite(tmp_path / "a.tif", channels, photometric="minisblack", planarconfig="contig")
+    work = Detection(SharedModel.of(MODEL), None, None, draws=not labels)
+    list(detect_all(work, [str(tmp_path / "a.tif")], tmp_path / "out", labels))
+    assert sorted(p.stem for p in (tmp_path / "out").glob(pattern)) == ["a_000000", "a_000001"]

@@ -62,3 +62,11 @@ def test_nd2_files_agree_with_the_library_read_whole():
             calibration = file.metadata.channels[0].volume.axesCalibration[0]
         assert np.array_equal([frame.pixels for frame in frames], planes)
         assert frames[0].um_per_px == pytest.approx(calibration)
+
+
+def test_the_stage_positions_of_an_ome_file_are_told_apart(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as file:
+        for stage in range(2):
+            file.write(STACK[:2, stage], metadata={"axes": "TYX"})
+    positions = [frame.position for frame in read_frames(tmp_path / "a.ome.tif")]
+    assert positions == [{"P": stage, "T": time} for stage in range(2) for time in range(2)]

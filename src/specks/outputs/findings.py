@@ -16,7 +16,7 @@ from specks.errors import FileError
 from specks.files import UniqueNames
 from specks.outputs.tables import PROBLEM_COLUMNS, PROBLEMS_FILE, Table, problem_row
 from specks.sources.frame import Frame, file_stem
-from specks.sources.reader import is_single_image, is_video
+from specks.sources.reader import holds_one_frame, is_video
 
 if TYPE_CHECKING:
     from specks.outputs.video import VideoWriter
@@ -70,7 +70,7 @@ class FindingsFolder:
         below = (parent.relative_to(top) for top in self._folders if parent.is_relative_to(top))
         self._source = source
         self._name = self._names.claim(next(below, Path()) / file_stem(source))
-        self._is_single = is_single_image(source)
+        self._is_single = holds_one_frame(source)
 
     def _found(self, records: list[dict[str, Any]]) -> Detections:
         return Detections(

@@ -56,6 +56,8 @@ def is_video(source: StrPath) -> bool:
 
 def _reader(path: StrPath) -> ModuleType:
     if (kind := _kind(path)) is None:
+        if os.path.isdir(path):
+            raise FileError(path, "is a folder; name one file")
         if not os.path.exists(path):
             raise FileError(path, "no such file or folder")
         raise FileError(path, f"is not a supported kind of file ({', '.join(sorted(_READERS))})")
@@ -77,13 +79,6 @@ def image_size(path: StrPath) -> tuple[int, int]:
     if _kind(path) == "tiff":
         return _reader(path).size(path)
     raise FileError(path, "is not a PNG, JPEG, BMP, WebP or TIFF image")
-
-
-def is_single_image(path: StrPath) -> bool:
-    try:
-        return bool(image_size(path))
-    except FileError:
-        return False
 
 
 def holds_one_frame(path: StrPath) -> bool:

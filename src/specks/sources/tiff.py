@@ -19,6 +19,7 @@ _MICROMETRES = {"m": 1e6, "cm": 1e4, "mm": 1e3, "nm": 1e-3, "pm": 1e-6, "å": 1e
 _MICROMETRES |= dict.fromkeys(["um", "\u00b5m", "\u03bcm", "\\u00b5m", "micron", "microns"], 1.0)
 _SECONDS = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "msec": 1e-3, "min": 60.0, "h": 3600.0}
 _SECONDS |= {"\u00b5s": 1e-6, "us": 1e-6, "ns": 1e-9}
+_GREY = tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.MINISWHITE
 
 
 class _Calibration(NamedTuple):
@@ -100,6 +101,11 @@ def _planes(path: StrPath, series: tifffile.TiffPageSeries) -> Iterator[NDArray]
         yield np.moveaxis(plane, 0, -1) if key.axes == "SYX" else np.atleast_3d(plane)
 
 
+def _pictures_in(page: tifffile.TiffPage) -> int:
+    """A grey page's samples are channels, unless one is alpha."""
+    return page.samplesperpixel if page.photometric in _GREY and not any(page.extrasamples) else 1
+
+
 def _pictures(plane: NDArray, page: tifffile.TiffPage) -> list[NDArray]:
     """The plane as one grey or RGB picture, or as a picture for each channel that it packs."""
     kind = tifffile.PHOTOMETRIC
@@ -109,31 +115,31 @@ def _pictures(plane: NDArray, page: tifffile.TiffPage) -> list[NDArray]:
     decoded_to_rgb = page.compression == tifffile.COMPRESSION.JPEG
     if page.photometric == kind.RGB or (page.photometric == kind.YCBCR and decoded_to_rgb):
         return [plane[..., :3]]
-    if page.photometric not in (kind.MINISBLACK, kind.MINISWHITE):
+    if page.photometric not in _GREY:
         raise ValueError(f"its colour model, {kind(page.photometric).name}, is not supported")
     if plane.dtype == bool:
         plane = plane.astype(np.uint8) * 255
     if page.photometric == kind.MINISWHITE:
         plane = ~plane
-    has_alpha = any(page.extrasamples)
-    return list(np.moveaxis(plane[..., :1] if has_alpha else plane, -1, 0))
+    return list(np.moveaxis(plane[..., : _pictures_in(page)], -1, 0))
 
 
-def _planes_in(file: tifffile.TiffFile) -> int:
-    return sum(math.prod(_stack_sizes(series).values()) for series in file.series)
+def _frames_in(file: tifffile.TiffFile) -> int:
+    return sum(
+        math.prod(_stack_sizes(series).values()) * _pictures_in(series.keyframe)
+        for series in file.series
+    )
 
 
 def holds_one_frame(path: StrPath) -> bool:
     with _opened(path) as file:
-        page = file.series[0].keyframe
-        packs_channels = page.samplesperpixel > 1 and page.photometric != tifffile.PHOTOMETRIC.RGB
-        return _planes_in(file) == 1 and not packs_channels
+        return _frames_in(file) == 1
 
 
 def size(path: StrPath) -> tuple[int, int]:
     """The displayed size of a file that holds one frame."""
     with _opened(path) as file:
-        if (count := _planes_in(file)) > 1:
+        if (count := _frames_in(file)) > 1:
             raise FileError(path, f"holds {count} frames; take single ones with `data frames`")
         page = file.series[0].keyframe
         return images.displayed_size(page.imagewidth, page.imagelength, _orientation(page))
@@ -144,10 +150,12 @@ def read(path: StrPath) -> Iterator[Frame]:
         index = 0
         for number, series in enumerate(file.series):
             known, key, sizes = _calibration(file, number), series.keyframe, _stack_sizes(series)
+            # OME keeps each stage position as an image of its own.
+            stage = {"P": number} if series.kind == "ome" and len(file.series) > 1 else {}
             for place, plane in zip(
                 np.ndindex(*sizes.values()), _planes(path, series), strict=True
             ):
-                position = dict(zip(sizes, place, strict=True))
+                position = stage | dict(zip(sizes, place, strict=True))
                 time_s = known.plane_times_s.get(tuple(position.get(axis, 0) for axis in "TZC"))
                 if time_s is None and known.interval_s and "T" in position:
                     time_s = position["T"] * known.interval_s
