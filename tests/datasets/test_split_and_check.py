@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 from support import scene, write, write_set, yolo_rows
 
+from specks.cli import data
 from specks.datasets.check import check_dataset
 from specks.datasets.load import load_dataset
 from specks.datasets.picking import save_varied
 from specks.datasets.split import split_samples
 from specks.errors import SpecksError
+from specks.sources import live
 from specks.sources.frame import Frame
 
 
@@ -89,7 +91,26 @@ def test_rare_frames_are_among_those_picked(tmp_path):
         )
         for i in range(200)
     )
-    paths = save_varied(frames, 5, tmp_path)
-    assert sorted(tmp_path.iterdir()) == paths
+    save_varied(frames, 5, tmp_path)
+    paths = list(tmp_path.iterdir())
     assert len(paths) == 5
     assert {int(path.stem[2:]) for path in paths} >= set(rare)
+
+
+def test_ctrl_c_ends_picking_from_a_live_source_as_a_success(tmp_path, monkeypatch, capsys):
+    def watched(frames, name):
+        yield from (Frame(scene(index)[0], name, index) for index in range(3))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(live, "read_webcam", lambda number: None)
+    monkeypatch.setattr(live, "keep_up", watched)
+    data.frames(["webcam:0"], tmp_path / "picked")
+    assert capsys.readouterr().out.endswith("picked: 3 frames\n")
+
+
+def test_a_twin_outside_the_split_folders_is_no_leak_from_train(tmp_path):
+    add(tmp_path / "train", "a", 1)
+    add(tmp_path, "b", 1)
+    (twin,) = check_dataset(tmp_path).problems
+    assert "duplicate" in twin.message
+    assert "leak" not in twin.message

@@ -1,3 +1,4 @@
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -148,8 +149,10 @@ def frames(
     """Save varied frames of a video or stack, for labelling. Ctrl-C ends a live source."""
     from specks.datasets.picking import save_varied
     from specks.files import require_empty
-    from specks.sources.reader import read_frames
+    from specks.sources.reader import is_live, read_frames
 
     require_empty(out)
-    paths = save_varied(read_frames(*sources, channel=channel, skip=out), count, out)
-    print(f"{out}: {len(paths)} frames")
+    endings = [KeyboardInterrupt] if any(map(is_live, sources)) else []
+    with suppress(*endings):
+        save_varied(read_frames(*sources, channel=channel, skip=out), count, out)
+    print(f"{out}: {len(list(out.glob('*.png')))} frames")

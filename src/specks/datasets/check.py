@@ -21,19 +21,23 @@ def _same_labels(first: Sample, second: Sample) -> bool:
     return next(rows) == next(rows)
 
 
+def _side(sample: Sample) -> str:
+    return sample.split or "train"
+
+
 def _relation(first: Sample, second: Sample, kind: str) -> Problem:
     message = f"is a {kind} of {first.image}"
     if kind == "duplicate" and not _same_labels(first, second):
         message += ", with different labels"
-    if first.split != second.split:
-        message += f": a leak between {first.split or 'train'} and {second.split or 'train'}"
+    if _side(first) != _side(second):
+        message += f": a leak between {_side(first)} and {_side(second)}"
     return Problem.warning(second.image, message)
 
 
 def _near_duplicates(samples: list[Sample], alike: NDArray, twin: NDArray) -> Iterator[Problem]:
     """Each leak is named. A run within one split is named once, by its first pair."""
     alike = alike[twin[alike[:, 0]] != twin[alike[:, 1]]]
-    leaks = np.array([samples[a].split != samples[b].split for a, b in alike.tolist()], bool)
+    leaks = np.array([_side(samples[a]) != _side(samples[b]) for a, b in alike.tolist()], bool)
     for second, first in dict(alike[leaks][:, ::-1].tolist()).items():
         yield _relation(samples[first], samples[second], "near-duplicate")
     runs = defaultdict(list)

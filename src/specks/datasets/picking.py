@@ -7,11 +7,11 @@ import numpy as np
 
 from specks import images
 from specks.datasets.similarity import thumbnail
-from specks.files import UniqueNames
+from specks.files import UniqueNames, staged
 from specks.sources.frame import Frame
 
 
-def save_varied(frames: Iterable[Frame], count: int, out: Path) -> list[Path]:
+def save_varied(frames: Iterable[Frame], count: int, out: Path) -> None:
     """Keep `count` frames that differ from each other as much as one pass can find.
 
     A new frame replaces one of the two most alike so far if it is further from all the others.
@@ -34,12 +34,14 @@ def save_varied(frames: Iterable[Frame], count: int, out: Path) -> list[Path]:
                 continue
             paths[slot].unlink()
         if frame.source not in prefixes:
+            out.mkdir(parents=True, exist_ok=True)
             prefixes[frame.source] = names.claim(Path(frame.stem)).name
         path = out / f"{prefixes[frame.source]}_{frame.index:06}.png"
-        images.save(frame.pixels, path)
+        with staged(path) as partial:  # Ctrl-C is how a live source ends
+            partial.write_bytes(images.encode(frame.pixels, path.suffix))
         paths[slot : slot + 1] = [path]
         kept[slot] = look
         apart[slot, : len(distance)] = apart[: len(distance), slot] = distance
         apart[slot, slot] = np.inf
-        closest_pair = int(apart.argmin())
-    return sorted(paths)
+        if len(paths) == count:
+            closest_pair = int(apart.argmin())
