@@ -90,10 +90,11 @@ class Matches:
         """Counts by true class (rows) and found class (columns). The last of each is "nothing"."""
         missed, false = self.mistakes(reported)
         truth = np.full(len(false), classes)
-        for image in np.intersect1d(self.true_image[missed], self.image[false]):
-            alarms = slice(*self.image[false].searchsorted([image, image + 1]))
-            rows = missed[slice(*self.true_image[missed].searchsorted([image, image + 1]))]
-            any_class = np.zeros(len(false) + len(rows))
+        missed_in, false_in = self.true_image[missed], self.image[false]
+        any_class = np.zeros(len(false) + len(missed))
+        for image in np.intersect1d(missed_in, false_in):
+            alarms = slice(*false_in.searchsorted([image, image + 1]))
+            rows = missed[slice(*missed_in.searchsorted([image, image + 1]))]
             label = greedy(self.xyxy[false[alarms]], self.true_xyxy[rows], any_class, any_class)
             truth[alarms] = np.where(label == UNMATCHED, classes, self.true_class[rows[label]])
         matrix = np.zeros((classes + 1, classes + 1), int)

@@ -1,6 +1,7 @@
 """Pictures for the evaluation report: the worst mistakes as crops, and a few whole frames."""
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -48,8 +49,7 @@ def _example(evaluation: Evaluation, image: int, rgb: NDArray) -> str:
     found = evaluation.findings[image]
     found = found[found.confidence >= np.array(evaluation.thresholds)[found.class_id]]
     scale = min(_EXAMPLE_SIDE / max(rgb.shape), 1)
-    scaled = type(found)(found.xyxy * scale, found.confidence, found.class_id, found.class_names)
-    return picture(draw(images.rescaled(rgb, scale), scaled))
+    return picture(draw(images.rescaled(rgb, scale), replace(found, xyxy=found.xyxy * scale)))
 
 
 def galleries(evaluation: Evaluation) -> dict[str, list[dict[str, Any]]]:
