@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import scene, specks
+from support import found, sample, scene, specks
 
+from specks.evaluation.scores import Evaluation
 from specks.simulation.disturbances import DISTURBANCES
+from specks.studies.stress import Stress
 
 
 def disturbed(name, pixels, level, white=255, seed=0):
@@ -57,3 +59,10 @@ def test_stress_agrees_with_eval_and_says_what_is_tolerated(run, shapes, tmp_pat
     assert rows["vibration"][-1]["map50"] < 0.7
     assert result["tolerated"]["jpeg"] >= 30 and result["tolerated"]["vibration"] != 25
     assert "Tolerates JPEG quality" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_model_that_finds_nothing_is_not_said_to_tolerate_everything():
+    blind = Evaluation([sample([0, 0, 9, 9])], [found([], [], [])], (0.5, 0.5), "val")
+    result = Stress(blind, {"noise": [{"level": 1, "description": "", "map50": 0, "recall": 0}]})
+    assert result.summary()["tolerated"] == {"noise": None}
+    assert result.verdict("noise").startswith("Cannot be judged")

@@ -39,12 +39,18 @@ class Stress:
     def _points_lost(self, row: dict[str, Any]) -> tuple[float, str]:
         return max((100 * (self.undisturbed.overall[key] - row[key]), key) for key in _JUDGED)
 
+    @property
+    def _has_points_to_lose(self) -> bool:
+        return 100 * max(self.undisturbed.overall[key] for key in _JUDGED) > TOLERATED_POINTS
+
     def tolerated(self, name: str) -> list[dict[str, Any]]:
         """The levels before the first that costs too much."""
-        rows = self.disturbances[name]
+        rows = self.disturbances[name] if self._has_points_to_lose else []
         return list(takewhile(lambda row: self._points_lost(row)[0] <= TOLERATED_POINTS, rows))
 
     def verdict(self, name: str) -> str:
+        if not self._has_points_to_lose:
+            return "Cannot be judged: even undisturbed, the model finds next to nothing."
         rows, fine = self.disturbances[name], self.tolerated(name)
         if len(fine) == len(rows):
             return f"Tolerates {rows[-1]['description']}, the most that was tried."
