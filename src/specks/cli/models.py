@@ -1,3 +1,4 @@
+import gc
 import re
 from dataclasses import asdict
 from typing import Annotated
@@ -26,6 +27,7 @@ def models(
 ) -> None:
     """List the detectors, with their size and their speed on this machine."""
     size_wh, changes = _size(size), settings(options)
+    gc.disable()  # it would sweep PyTorch's heap again and again, also while a model is timed
     from specks.networks.catalogue import MODELS, preset
     from specks.studies.cost import untrained_cost
 

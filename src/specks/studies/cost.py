@@ -21,7 +21,7 @@ from specks.training.model import Deployed, Model
 from specks.training.plan import Levels, Plan
 from specks.training.recipes import CropRecipe
 
-_TIMING_S, _LEAST_CALLS = 0.7, 5
+_TIMING_S, _LEAST_CALLS = 0.3, 5
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,8 @@ def latency_ms(detector: Detector, frame: Frame, bits: int | None = None) -> lis
         runs.append((began, time.perf_counter() - began))
         return outputs
 
-    watched, calls = Detector(detector.card, timed), []  # type: Detector, list[list[float]]
+    watched = Detector(detector.card, timed)
+    calls: list[list[float]] = []
     while len(calls) < _LEAST_CALLS or np.sum(calls) < _TIMING_S:
         runs.clear()
         began = time.perf_counter()
