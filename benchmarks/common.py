@@ -11,6 +11,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 WORK = Path(os.environ.get("SPECKS_BENCHMARK_DIR", HERE / "work")).resolve()
+ANSWER = "answer: "  # marks a peer's reply among all that its libraries print
 _PEER_PACKAGES = "ultralytics", "onnx", "onnxslim", "onnxruntime", "openvino", "nncf"
 _OFFLINE = {
     "YOLO_OFFLINE": "1",
@@ -28,7 +29,7 @@ print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).
 """
 
 
-def run_peer(script: str, *arguments: object) -> None:
+def start_peer(script: str, *arguments: object, **pipes: object) -> subprocess.Popen:
     """Ultralytics is AGPL, so it is installed and run apart from Specks."""
     environment, config = WORK / "peers", WORK / "config"
     python = environment / ("Scripts" if os.name == "nt" else "bin") / "python"
@@ -40,7 +41,12 @@ def run_peer(script: str, *arguments: object) -> None:
     (config / "Ultralytics" / "Arial.ttf").touch()  # or it would download one
     variables = os.environ | _OFFLINE | {"YOLO_CONFIG_DIR": str(config), "OMP_NUM_THREADS": "2"}
     command = [python, HERE / "peer" / script, *map(str, arguments)]
-    subprocess.run(command, check=True, cwd=WORK, env=variables, stdout=sys.stderr)
+    return subprocess.Popen(command, cwd=WORK, env=variables, text=True, **pipes)
+
+
+def run_peer(script: str, *arguments: object) -> None:
+    if start_peer(script, *arguments, stdout=sys.stderr).wait():
+        sys.exit(f"the peer's {script} failed")
 
 
 def specks_command(*arguments: object) -> list[str]:

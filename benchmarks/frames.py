@@ -6,15 +6,17 @@ Uses the models that training.py leaves. REAL is a folder with deeppcb and white
 import itertools
 import json
 import statistics
+import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
-from common import WORK, measure, median_ms, print_markdown, run_peer, specks_command
+from common import ANSWER, WORK, measure, median_ms, print_markdown, specks_command, start_peer
 
 import specks
 from specks import images
 
+TURNS = 9
 # The model, its frames' size, and the size that the peers get.
 CASES = {
     "jet": (136, 1020, "160x1024"),
@@ -35,18 +37,27 @@ def unseen_frames(name: str, real: Path) -> list[np.ndarray]:
     return frames
 
 
-def call_ms(name: str, frames: list[np.ndarray]) -> float:
-    detector, turns = specks.Detector.load(WORK / "runs" / name), itertools.cycle(frames)
-    return median_ms(lambda: detector(next(turns)), 4)
+def side_by_side(
+    detector: specks.Detector, frames: list[np.ndarray], peers: subprocess.Popen, size: str
+) -> tuple[float, str, float]:
+    """Our median, the fastest peer, and its median. In turns, as a machine's pace drifts."""
+    turns, ours, theirs = itertools.cycle(frames), [], []
+    for _ in range(TURNS):
+        print(size, file=peers.stdin, flush=True)
+        answer = next(line for line in peers.stdout if line.startswith(ANSWER))
+        theirs.append(json.loads(answer.removeprefix(ANSWER)))
+        ours.append(median_ms(lambda: detector(next(turns)), 0.3))
+    medians = {peer: statistics.median(turn[peer] for turn in theirs) for peer in theirs[0]}
+    return statistics.median(ours), *min(medians.items(), key=lambda pair: pair[1])
 
 
 def main() -> None:
-    run_peer("speed.py", WORK / "peer-speed.json", *(size for _, _, size in CASES.values()))
-    peers, calls = json.loads((WORK / "peer-speed.json").read_text()), []
+    peers, calls = start_peer("speed.py", stdin=subprocess.PIPE, stdout=subprocess.PIPE), []
     commands = {"`specks --help`": specks_command("--help")}
     for name, (width, height, size) in CASES.items():
         frames = unseen_frames(name, Path(sys.argv[1]))
-        ours, (peer, theirs) = call_ms(name, frames), min(peers[size].items(), key=lambda p: p[1])
+        detector = specks.Detector.load(WORK / "runs" / name)
+        ours, peer, theirs = side_by_side(detector, frames, peers, size)
         calls.append(
             [
                 f"{width}×{height}",
@@ -61,6 +72,7 @@ def main() -> None:
         commands[f"`specks detect`, one {width}×{height} JPEG"] = specks_command(
             "detect", WORK / "runs" / name, file
         )
+    peers.communicate()
     print_markdown(["frame", "model", "Specks, ms", "fastest peer", "its ms", "ratio"], calls)
     rows = []
     for name, command in commands.items():

@@ -1,8 +1,9 @@
-"""Time each peer's network alone, on each runtime, and write {size: {peer: ms}} as JSON."""
+"""For each line WIDTHxHEIGHT of its input, time the fastest peers' networks: {peer: ms}."""
 
 import json
 import sys
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from pathlib import Path
 
 import nncf
@@ -12,7 +13,7 @@ import openvino
 from ultralytics import YOLO
 
 sys.path.append(str(Path(__file__).parents[1]))
-from common import median_ms
+from common import ANSWER, median_ms
 
 PEERS = "yolov8n", "yolo11n", "yolo26n"
 
@@ -39,26 +40,28 @@ def exported(peer: str, pixels: np.ndarray) -> tuple[Path, Path]:
     return graph, int8
 
 
-def times_ms(peer: str, width: int, height: int) -> dict[str, float]:
+def networks(peer: str, width: int, height: int) -> Iterator[tuple[str, Callable]]:
     pixels = np.random.default_rng(0).random((1, 3, height, width), np.float32)
     graph, int8 = exported(peer, pixels)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 2
     session = onnxruntime.InferenceSession(graph, options)
-    times = {f"{peer}, ONNX Runtime": median_ms(partial(session.run, None, {"images": pixels}), 1)}
-    del session
+    yield f"{peer}, ONNX Runtime", partial(session.run, None, {"images": pixels})
     for runtime, file in (("OpenVINO", graph), ("OpenVINO INT8", int8)):
         compiled = openvino.compile_model(file, "CPU", {"PERFORMANCE_HINT": "LATENCY"})
-        times[f"{peer}, {runtime}"] = median_ms(partial(compiled, pixels, share_outputs=True), 1)
-    return times
+        yield f"{peer}, {runtime}", partial(compiled, pixels, share_outputs=True)
+
+
+@lru_cache(maxsize=1)
+def contenders(width: int, height: int) -> dict[str, Callable]:
+    """Those that a first timing puts near the fastest."""
+    runs = {name: run for peer in PEERS for name, run in networks(peer, width, height)}
+    times = {name: median_ms(run, 0.3) for name, run in runs.items()}
+    return {name: run for name, run in runs.items() if times[name] < 1.4 * min(times.values())}
 
 
 if __name__ == "__main__":
-    out, *sizes = sys.argv[1:]
-    results = {
-        size: {
-            k: v for peer in PEERS for k, v in times_ms(peer, *map(int, size.split("x"))).items()
-        }
-        for size in sizes
-    }
-    Path(out).write_text(json.dumps(results))
+    for line in sys.stdin:
+        runs = contenders(*map(int, line.split("x")))
+        times = {name: median_ms(run, 0.3) for name, run in runs.items()}
+        print(ANSWER + json.dumps(times), flush=True)

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _PAIRS_AT_ONCE = 1_000_000
+_TOO_FEW_TO_SWEEP = 100
 
 
 def area(xyxy: NDArray) -> NDArray:
@@ -28,9 +29,12 @@ def to_xywh(xyxy: NDArray) -> NDArray:
 
 def intersection(first: NDArray, second: NDArray) -> NDArray:
     """The shared area of boxes, which broadcast against each other."""
-    low = np.maximum(first[..., :2], second[..., :2])
-    shared = np.maximum(np.minimum(first[..., 2:], second[..., 2:]) - low, 0)
-    return shared[..., 0] * shared[..., 1]
+    width, height = (  # an axis at a time: NumPy is slow over an innermost axis of two
+        np.minimum(first[..., high], second[..., high])
+        - np.maximum(first[..., low], second[..., low])
+        for low, high in ((0, 2), (1, 3))
+    )
+    return np.maximum(width, 0) * np.maximum(height, 0)
 
 
 def iou(first: NDArray, second: NDArray) -> NDArray:
@@ -43,8 +47,10 @@ def overlapping_pairs(xyxy: NDArray, min_iou: float) -> tuple[NDArray, NDArray, 
 
     Sweeps along the longer axis of the scene, so far-apart boxes are never compared.
     """
-    if len(xyxy) < 2:
-        return np.empty(0, int), np.empty(0, int), np.empty(0)
+    if len(xyxy) <= _TOO_FEW_TO_SWEEP:
+        overlap, rows = iou(xyxy[:, None], np.asfortranarray(xyxy)), np.arange(len(xyxy))
+        first, second = ((overlap >= min_iou) & (rows[:, None] < rows)).nonzero()
+        return first, second, overlap[first, second]
     spread = xyxy[:, :2].max(0) - xyxy[:, :2].min(0)
     axis = int(spread[1] > spread[0])
     order = xyxy[:, axis].argsort()

@@ -25,6 +25,11 @@ def usable_cores() -> int:
     return len(core_numbers())
 
 
+def keep_freed_memory() -> None:
+    """Having freed a block this large, glibc keeps smaller ones: no page faults for every frame."""
+    bytes(30_000_000)
+
+
 def give_way() -> None:
     """From now on, this thread gets a busy core only a tenth of the time."""
     if sys.platform == "linux":  # elsewhere a priority belongs to the whole process

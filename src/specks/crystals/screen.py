@@ -2,13 +2,12 @@
 
 import os
 import time
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import cast
 
 from specks.crystals.counting import Counting
 from specks.crystals.gallery import cut_out
@@ -156,7 +155,7 @@ def screen(
     ):
         with ExitStack() as stack:
             counting = Counting(layout, setup, FrameTables(out, forms, stack))
-            steps = cast(Generator, FrameJob(work, pool, journal, channel).run(files))
+            steps = FrameJob(work, pool, journal, channel).run(files)
             stack.callback(steps.close)  # before the journal that it reads, also on Ctrl-C
             _count(steps, counting, len(files), failures)
         outcomes = [

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -140,7 +140,7 @@ class FrameJob:
                         else result
                     )
 
-    def run(self, sources: Iterable[str | FileError]) -> Iterator[Step | FileError]:
+    def run(self, sources: Iterable[str | FileError]) -> Generator[Step | FileError]:
         """A step counts as done once the caller asks for the next. Failures are tried anew."""
         failed = None
         for step in self._performed(sources):

@@ -118,8 +118,6 @@ def _begin_worker() -> None:
 
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", OPENCV_FOR_THREADS_NUM="1")
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # Having freed a block this large, glibc keeps smaller ones: no page faults for every frame.
-    bytes(30_000_000)
 
     def follow_parent() -> None:
         if parent := parent_process():

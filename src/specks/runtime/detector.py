@@ -17,6 +17,7 @@ from specks.runtime.prepare import prepare
 from specks.runtime.session import Session, read_model
 from specks.sources.frame import Frame
 from specks.sources.reader import read_image
+from specks.threads import keep_freed_memory
 
 Network = Callable[[NDArray], Sequence[NDArray]]
 
@@ -30,6 +31,7 @@ class Detector:
     def __init__(self, card: ModelCard, network: Network) -> None:
         self.card, self.network = card, network
         self._thresholds = np.array(card.thresholds, np.float32)
+        keep_freed_memory()
 
     @classmethod
     def load(cls, model: StrPath, *, device: str = "cpu", threads: int | None = None) -> Self:

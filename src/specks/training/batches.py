@@ -47,7 +47,7 @@ class Sampler(ABC):
 
     def __init__(self, plan: Plan, pool: FramePool, *, rank: int = 0, ranks: int = 1) -> None:
         self.plan, self.pool, self._rank = plan, pool, rank
-        self.size, self.input_wh = -(-plan.batch // ranks), plan.input_wh
+        self.size = -(-plan.batch // ranks)
         self.memory = np.empty((0, 3))
         samples, how = pool.samples, plan.preparation
         scales = np.array([how.scale_for(sample.width, sample.height) for sample in samples])
@@ -81,8 +81,8 @@ class Sampler(ABC):
         )
         return Batch(torch.from_numpy(pixels), Targets(*map(torch.from_numpy, columns)))
 
-    def warp(self, pixels: NDArray, matrix: NDArray) -> NDArray:
-        return cv2.warpAffine(pixels, matrix, self.input_wh, borderValue=self.plan.fill)
+    def warp(self, pixels: NDArray, matrix: NDArray, wh: tuple[int, int]) -> NDArray:
+        return cv2.warpAffine(pixels, matrix, wh, borderValue=self.plan.fill)
 
     def note_mistakes(self, image: NDArray, points: NDArray) -> None:  # noqa: B027
         """Told where the last batch drew confident false alarms, or objects were missed."""

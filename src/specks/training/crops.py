@@ -1,6 +1,7 @@
 """The fast recipe's batches: small crops, cut straight from the frames."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,30 +24,57 @@ _SMALL_UNTIL, _WHOLE_EVERY = 0.75, 4
 _SMALL_SIDE_PX, _SMALL_SIDE_OBJECTS = 48, 1.75
 
 
+class _Cut(NamedTuple):
+    """How many crops a step takes, and their size."""
+
+    crops: int
+    wh: tuple[int, int]
+
+
+class _Places(NamedTuple):
+    rows: NDArray  # each crop's frame
+    matrices: NDArray  # (n, 2, 3), from that frame to the crop
+    columns: NDArray  # (n, 2): where in the frame the crop begins and ends
+
+
+def _ranges(starts: NDArray, stops: NDArray) -> tuple[NDArray, NDArray]:
+    """Every number from each start up to its stop, and before them the range that each is in."""
+    counts = stops - starts
+    within = np.arange(len(counts)).repeat(counts)
+    return within, np.arange(len(within)) + (stops - counts.cumsum())[within]
+
+
 class CropSampler(Sampler):
     """`memory` holds the frame, x and y of recent mistakes, which are visited again."""
 
     def __init__(self, plan: Plan, pool: FramePool, *, rank: int = 0, ranks: int = 1) -> None:
         super().__init__(plan, pool, rank=rank, ranks=ranks)
         assert isinstance(plan.recipe, CropRecipe)
-        self._recipe = plan.recipe
+        self._recipe, sides = plan.recipe, boxes.sides(self.xyxy)
         rarity = np.bincount(self.class_id)[self.class_id] ** -0.5
         self._weight_before = np.r_[0, (rarity * self.is_object * self.certainty).cumsum()]
         self._frame_weight = np.diff(self._weight_before[self.first])
+        # With the frames in one long row, a search finds the few boxes that a crop may show.
+        self._widest, rows = sides[:, 0].max(), np.arange(len(pool.samples))
+        self._frame_x = rows * 4 * (self.frames_wh.max() + self._widest + max(plan.input_wh))
+        lefts = self.xyxy[:, 0] + self._frame_x.repeat(self.counts)
+        self._from_left = lefts.argsort(kind="stable")
+        self._lefts = lefts[self._from_left]
 
-        rng, rows = np.random.default_rng(plan.seed), np.arange(len(pool.samples))
-        trials = [self._boxes(*self._place(rng, rows, plan.batch))[3] for _ in range(8)]
+        rng, cut = np.random.default_rng(plan.seed), _Cut(plan.batch, plan.input_wh)
+        trials = [self._boxes(self._place(rng, rows, cut), cut)[3] for _ in range(8)]
         objects_per_step = max(np.mean([(~ignored).sum() for ignored in trials]), 1)
         self.steps_per_epoch = math.ceil(self.is_object.sum() / objects_per_step)
-        thin = np.percentile(boxes.sides(self.xyxy).min(1), 20)
-        most_blur = float(min(thin / 8, _MOST_BLUR_PX)) if thin < _TEXTURED_PX else 0
+        thin = np.percentile(sides.min(1), 20)
+        most_blur = float(min(thin / 12, _MOST_BLUR_PX)) if thin < _TEXTURED_PX else 0
         self._most_blur = self._recipe.blur * most_blur
-        self._whole = self._small = self.input_wh, self.size
+        self._whole = self._small = _Cut(self.size, plan.input_wh)
         if plan.options.kind == "speck" and not self._recipe.crop:
-            typical, multiple = np.median(boxes.sides(self.xyxy).max(1)), plan.options.multiple
+            typical, multiple = np.median(sides.max(1)), plan.options.multiple
             wanted = max(_SMALL_SIDE_OBJECTS * typical, _SMALL_SIDE_PX) / multiple
-            width, height = (min(side, round(wanted) * multiple) for side in self.input_wh)
-            self._small = (width, height), self.size * math.prod(self.input_wh) // (width * height)
+            width, height = (min(side, round(wanted) * multiple) for side in plan.input_wh)
+            crops = self.size * math.prod(plan.input_wh) // (width * height)
+            self._small = _Cut(crops, (width, height))
 
     def _anchors(
         self, rng: np.random.Generator, held: NDArray, count: int
@@ -68,17 +96,16 @@ class CropSampler(Sampler):
             xyxy = self.xyxy[np.minimum(chosen, len(self.xyxy)) - 1]
             points[near], extents[near] = boxes.centres(xyxy), boxes.sides(xyxy)
         if len(self.memory):
-            for crop in np.flatnonzero(kind > 1 - self._recipe.near_mistakes):
-                row, *point = self.memory[rng.integers(len(self.memory))]
-                if int(row) in self.pool.frames:
-                    rows[crop], points[crop], extents[crop] = row, point, self.plan.large_px
+            mistakes = self.memory[rng.integers(len(self.memory), size=count)]
+            again = (kind > 1 - self._recipe.near_mistakes) & np.isin(
+                mistakes[:, 0].astype(int), held
+            )
+            rows[again], points[again] = mistakes[again, 0], mistakes[again, 1:]
+            extents[again] = self.plan.large_px
         return rows, points, extents
 
-    def _place(
-        self, rng: np.random.Generator, held: NDArray, count: int
-    ) -> tuple[NDArray, NDArray]:
-        """Each crop's frame, and the (2, 3) map from that frame to the crop."""
-        recipe, crop_wh = self._recipe, np.array(self.input_wh)
+    def _place(self, rng: np.random.Generator, held: NDArray, cut: _Cut) -> _Places:
+        recipe, count, crop_wh = self._recipe, cut.crops, np.array(cut.wh)
         rows, points, extents = self._anchors(rng, held, count)
         stretch = rng.uniform(-1, 1, (count, 1)) + rng.uniform(-0.3, 0.3, (count, 2))
         zoom = np.where(rng.random((count, 1)) < _UNZOOMED_SHARE, 1, (1 + recipe.zoom) ** stretch)
@@ -96,39 +123,38 @@ class CropSampler(Sampler):
         matrices[:, [0, 1], [0, 1]] = np.where(flipped, -zoom, zoom)
         matrices[:, :, 2] = np.where(flipped, corner + window, -corner) * zoom
         matrices[swapped] = matrices[swapped, ::-1]
-        return rows, matrices
+        return _Places(rows, matrices, corner[:, :1] + window[:, :1] * (0, 1))
 
-    def _boxes(self, rows: NDArray, matrices: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray]:
-        counts = self.counts[rows]
-        image = np.arange(len(rows)).repeat(counts)
-        box = np.arange(len(image)) + (self.first[rows] - counts.cumsum() + counts).repeat(counts)
-        corners, maps = self.xyxy[box].reshape(-1, 2, 2), matrices[image]
+    def _boxes(self, places: _Places, cut: _Cut) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+        """Of each box in view: its crop, its corners there, its row, and whether it is ignored."""
+        reach = self._frame_x[places.rows, None] + places.columns - (self._widest, 0)
+        image, place = _ranges(*self._lefts.searchsorted(reach).T)
+        box = self._from_left[place]
+        corners, maps = self.xyxy[box].reshape(-1, 2, 2), places.matrices[image]
         moved = (
             corners[..., :1] * maps[:, None, :, 0]
             + corners[..., 1:] * maps[:, None, :, 1]
             + maps[:, None, :, 2]
         )
         xyxy = np.c_[np.minimum(moved[:, 0], moved[:, 1]), np.maximum(moved[:, 0], moved[:, 1])]
-        cut = boxes.clip(xyxy, *self.input_wh)
+        shown = boxes.clip(xyxy, *cut.wh)
         # An object longer than a whole crop counts as far as it could be seen.
-        visible = boxes.area(cut) / np.minimum(boxes.sides(xyxy), self.plan.input_wh).prod(1)
+        visible = boxes.area(shown) / np.minimum(boxes.sides(xyxy), self.plan.input_wh).prod(1)
         ignored = (visible < _MIN_VISIBLE) | ~self.is_object[box]
         seen = visible > 0
-        return image[seen], cut[seen], box[seen], ignored[seen]
+        return image[seen], shown[seen], box[seen], ignored[seen]
 
     def _draw(self, rng: np.random.Generator, step: int, progress: float) -> Batch:
         is_small = progress < _SMALL_UNTIL and step % _WHOLE_EVERY
-        self.input_wh, self.size = self._small if is_small else self._whole
-        self._rows, self._matrices = self._place(rng, self.pool.rows, self.size)
-        placed = zip(self._rows.tolist(), for_opencv(self._matrices), strict=True)
-        crops = np.stack([self.warp(self.pool.frames[row], matrix) for row, matrix in placed])
+        cut, frames = self._small if is_small else self._whole, self.pool.frames
+        self._last = places = self._place(rng, self.pool.rows, cut)
+        placed = zip(places.rows.tolist(), for_opencv(places.matrices), strict=True)
+        crops = np.stack([self.warp(frames[row], matrix, cut.wh) for row, matrix in placed])
         soften(crops, self._most_blur, rng)
         pixels = relit(crops, self.plan, self._recipe.lighting, rng)
-        return self._batch_of(pixels, *self._boxes(self._rows, self._matrices))
+        return self._batch_of(pixels, *self._boxes(places, cut))
 
     def note_mistakes(self, image: NDArray, points: NDArray) -> None:
-        matrices = self._matrices[image]
-        in_frame = np.linalg.solve(matrices[..., :2], (points - matrices[..., 2])[..., None])[
-            ..., 0
-        ]
-        self.memory = np.r_[self.memory, np.c_[self._rows[image], in_frame]][-_MISTAKES_KEPT:]
+        rows, matrices = self._last.rows[image], self._last.matrices[image]
+        in_frame = np.linalg.solve(matrices[..., :2], points[..., None] - matrices[..., 2:])
+        self.memory = np.r_[self.memory, np.c_[rows, in_frame[..., 0]]][-_MISTAKES_KEPT:]

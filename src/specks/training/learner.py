@@ -7,6 +7,7 @@ from collections import defaultdict
 import torch
 from torch import Tensor
 
+from specks.threads import keep_freed_memory
 from specks.training.batches import Sampler
 from specks.training.losses import loss_for
 from specks.training.model import Model
@@ -21,14 +22,9 @@ _MAX_GRADIENT_NORM = 10.0
 
 
 def _is_mixed(plan: Plan, device: torch.device) -> bool:
-    """Whether steps use 16-bit floats. A CPU's have 8 bits of precision, too few for deep frames."""
+    """Whether steps use 16-bit floats. A CPU has 8 bits of precision, too few for deep frames."""
     is_native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return device.type == "cuda" or (is_native and plan.preparation.white == 255)
-
-
-def _keep_freed_memory() -> None:
-    """glibc keeps up to twice the largest block freed so far. Else each step maps fresh pages."""
-    torch.empty(30_000_000, dtype=torch.uint8)
 
 
 class Learner:
@@ -41,7 +37,7 @@ class Learner:
         self._optimizers = optimizers_for(model.plan.recipe, model.network)
         self._mixed = _is_mixed(model.plan, team.device)
         self._scaler = torch.amp.GradScaler(enabled=team.device.type == "cuda")
-        _keep_freed_memory()
+        keep_freed_memory()
         self._current, self._means = (
             [value for value in m.state_dict().values() if value.is_floating_point()]
             for m in (model, self.averaged)

@@ -18,12 +18,31 @@ _BACKGROUND_WEIGHT = 4.0  # crops show far less background for each object than 
 _MISTAKE_LOGIT = -1.0  # a confidence of 0.27
 _MISSED_LOGIT = -0.5  # 0.38
 _MOST_MISSED = 0.05  # where more are missed, many are wrong labels, and revisiting them does harm
+_PLAIN_SIDE_PX = 20  # a smaller box's IoU is mostly the labeller's noise, and counts for less
 _LEAST_FOCUS = 0.25  # on objects, or their confidence would stop rising well short of its target
 
 
 class Outcome(NamedTuple):
     loss: Tensor
     mistakes: tuple[Tensor, Tensor]  # image and point of each surest false alarm, and each miss
+
+
+def _mistakes(
+    grid: Grid, logits: Tensor, targets: Targets, box: Tensor, cell: Tensor
+) -> tuple[Tensor, Tensor]:
+    """`box` and `cell` pair each box with the cells inside it."""
+    image, outside = targets.image[box], logits.amax(2)
+    outside[image, cell] = -torch.inf
+    surest, place = outside.max(1)
+    alarmed = (surest > _MISTAKE_LOGIT).nonzero()[:, 0]
+    own = torch.full_like(targets.certainty, -torch.inf)
+    own.scatter_reduce_(0, box, logits[image, cell, targets.class_id[box]], "amax")
+    is_sure = ~targets.ignored & (targets.certainty > 0.9)
+    missed = is_sure & (own < _MISSED_LOGIT)
+    missed &= missed.sum() <= _MOST_MISSED * is_sure.sum()
+    xyxy = targets.xyxy[missed]
+    points = torch.cat([grid.centres[place[alarmed]], (xyxy[:, :2] + xyxy[:, 2:]) / 2])
+    return torch.cat([alarmed, targets.image[missed]]), points
 
 
 class Loss(nn.Module):
@@ -37,21 +56,11 @@ class Loss(nn.Module):
         logits, box_values = cells[..., : self.classes], cells[..., self.classes :]
         height, width = (side * self.strides[0] for side in maps[0].shape[2:])
         grid = grid_for((width, height), self.strides, cells.device)
-        with torch.no_grad():
-            inside = grid.inside(targets.xyxy).float()
-            nothing = cells.new_zeros(cells.shape[:2])
-            ignored = nothing.index_add(0, targets.image, inside * targets.ignored[:, None]) > 0
-            in_a_box = nothing.index_add(0, targets.image, inside) > 0
-            surest, cell = logits.amax(2).masked_fill(in_a_box, -torch.inf).max(1)
-            mistaken = (surest > _MISTAKE_LOGIT).nonzero()[:, 0]
-            own = logits[targets.image, :, targets.class_id].masked_fill(inside == 0, -torch.inf)
-            is_sure = ~targets.ignored & (targets.certainty > 0.9)
-            missed = is_sure & (own.amax(1) < _MISSED_LOGIT)
-            missed &= missed.sum() <= _MOST_MISSED * is_sure.sum()
-            xyxy = targets.xyxy[missed]
-        loss = self.total(grid, logits, box_values, targets, (~ignored).float())
-        points = torch.cat([grid.centres[cell[mistaken]], (xyxy[:, :2] + xyxy[:, 2:]) / 2])
-        return Outcome(loss, (torch.cat([mistaken, targets.image[missed]]), points))
+        box, cell = grid.inside(targets.xyxy).nonzero(as_tuple=True)
+        counts, ignored = cells.new_ones(cells.shape[:2]), targets.ignored[box]
+        counts[targets.image[box[ignored]], cell[ignored]] = 0
+        loss = self.total(grid, logits, box_values, targets, counts)
+        return Outcome(loss, _mistakes(grid, logits.detach(), targets, box, cell))
 
     def total(
         self, grid: Grid, logits: Tensor, box_values: Tensor, targets: Targets, counts: Tensor
@@ -84,7 +93,8 @@ class SpeckLoss(Loss):
         focus = (logits.sigmoid() - wanted).square() + _LEAST_FOCUS * (wanted > 0)
         focal = focal * focus * counts[..., None]
         errors = (distances - grid.distances(cell, true)).abs().mean(1)
-        located = ((overlap.giou_loss() + 0.25 * errors) * counts[image, cell] * certainty).sum()
+        trust = (overlap.true_wh.mean(1) / _PLAIN_SIDE_PX).clamp(0.5, 2) * certainty
+        located = ((overlap.giou_loss() + 0.25 * errors) * counts[image, cell] * trust).sum()
         return (focal.sum() + located) / max(len(box), len(logits))
 
 

@@ -71,7 +71,7 @@ class MosaicSampler(Sampler):
         corners = corners @ linear.T + shift
         xyxy = boxes.clip(np.c_[corners.min(1), corners.max(1)], *size)
         seen = boxes.area(xyxy) > _MIN_VISIBLE * boxes.area(picture.xyxy) * zoom**2
-        pixels = self.warp(picture.pixels, for_opencv(np.c_[linear, shift]))
+        pixels = self.warp(picture.pixels, for_opencv(np.c_[linear, shift]), self.plan.input_wh)
         shares = pixels.reshape(size[1], size[0], -1) * np.float32(1 / self.plan.preparation.white)
         return _Picture(shares, xyxy[seen], picture.rows[seen])
 

@@ -1,5 +1,6 @@
 """Everything that is settled before the first step, most of it from the labels alone."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +18,7 @@ from specks.training.recipes import CropRecipe, FrameRecipe
 
 _LONGEST_PX = 80, 128, 256  # for the heads at strides 8, 16 and 32
 _NEEDS_CONTEXT_PX = 48
-_BATCH_PIXELS = 300_000
+_BATCH_PIXELS, _SHORT_MINUTES = 300_000, 0.75
 _LARGE_FRAME_PX = 2_500_000
 _SMALL_FRAME_PX = 320**2
 
@@ -130,7 +131,7 @@ def speck_body(objects: Objects, scale: float) -> dict[str, object]:
     is_large = np.median(objects.frames_wh.prod(1)) > _LARGE_FRAME_PX
     detail = bool(is_large and scale == 1)  # its objects were too small for any halving
     return {
-        "stem": "patches" if is_large and scale < 1 else "wide",
+        "stem": "wide",
         "detail": detail,
         "depth": 2 if objects.large * scale > _NEEDS_CONTEXT_PX and not detail else 1,
     }
@@ -151,8 +152,10 @@ def crop_size(
     return round_up(width, options.multiple), round_up(height, options.multiple)
 
 
-def batch_size(input_wh: tuple[int, int]) -> int:
-    return int(np.clip(_BATCH_PIXELS // (input_wh[0] * input_wh[1]), 4, 48))
+def batch_size(input_wh: tuple[int, int], options: Options, minutes: float | None) -> int:
+    """Large batches waste less time between steps, and pay where the steps will be many."""
+    growth = (minutes or 0) / _SHORT_MINUTES if isinstance(options, SpeckOptions) else 0
+    return round(np.clip(growth**0.5, 1, 3) * np.clip(_BATCH_PIXELS // math.prod(input_wh), 4, 48))
 
 
 def allows_transposes(objects: Objects) -> bool:

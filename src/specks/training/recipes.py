@@ -25,7 +25,7 @@ class CropRecipe(Recipe):
 
     kind: Literal["crops"] = "crops"
     optimizer: Literal["muon", "sgd", "adamw"] = "muon"
-    learning_rate: PositiveFloat = 0.016
+    learning_rate: PositiveFloat = 0.02
     final_share: Share = 0.02
     momentum: Share = 0.9
     weight_decay: NonNegativeFloat = 0.05
@@ -34,7 +34,7 @@ class CropRecipe(Recipe):
     batch: PositiveInt | None = None  # these three follow from the labels unless given
     crop: PositiveInt | None = None
     scale: PositiveFloat | None = None
-    near_objects: Share = 0.4
+    near_objects: Share = 0.55
     near_mistakes: Share = 0.2
     zoom: Share = 0.2
     lighting: Share = 0.25

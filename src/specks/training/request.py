@@ -201,7 +201,7 @@ def make_plan(
         levels=levels_of(frames, how),
         appearance=appearance_of(samples, frames, how.white),
         input_wh=input_wh,
-        batch=recipe.batch or rules.batch_size(input_wh),
+        batch=recipe.batch or rules.batch_size(input_wh, options, minutes),
         large_px=objects.large * scale,
         transposes=isinstance(recipe, CropRecipe)
         and recipe.flips
