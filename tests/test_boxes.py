@@ -6,7 +6,7 @@ from pycocotools import mask
 from specks import boxes
 
 
-@given(st.integers(0, 10**6), st.integers(0, 80), st.floats(0.05, 0.95))
+@given(st.integers(0, 10**6), st.integers(0, 200), st.floats(0.05, 0.95))
 def test_the_sweep_finds_the_pairs_that_pycocotools_does(seed, count, least):
     rng = np.random.default_rng(seed)
     xywh = np.c_[rng.uniform(0, 60, (count, 2)), rng.uniform(1, 40, (count, 2))]

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,3 +14,13 @@ def test_rescaling_moves_a_point_by_exactly_the_scale(scale, side):
     y, x = np.mgrid[: small.shape[0], : small.shape[1]] + 0.5
     centre = np.array([(x * small).sum(), (y * small).sum()]) / small.sum()
     assert np.allclose(centre, (301 * scale, 113 * scale), atol=0.03)
+
+
+@given(st.sampled_from([0.5, 0.7, 1.3]), st.integers(2, 70), st.integers(2, 70), st.booleans())
+def test_a_padded_resize_is_opencvs_with_a_border(scale, width, height, is_grey):
+    colour = np.random.default_rng(width).integers(256, size=(height, width, 3), dtype=np.uint8)
+    pixels, fill = (colour[..., 0], (9,)) if is_grey else (colour, (7, 8, 9))
+    plain = cv2.resize(pixels, None, fx=scale, fy=scale)
+    below, right = (-side % 16 for side in plain.shape[:2])
+    expected = cv2.copyMakeBorder(plain, 0, below, 0, right, cv2.BORDER_CONSTANT, value=fill)
+    assert np.array_equal(images.rescaled(pixels, scale, 16, fill), expected)

@@ -63,12 +63,24 @@ def with_channels(pixels: NDArray, channels: int) -> NDArray:
     return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY if channels == 1 else cv2.COLOR_GRAY2RGB)
 
 
-def rescaled(pixels: NDArray, scale: float) -> NDArray:
-    """Resized so that a point at x lands at exactly x · scale."""
-    while scale <= 0.5:  # halving is several times faster than any other averaging resize
-        pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-        scale *= 2
-    return pixels if scale == 1 else cv2.resize(pixels, None, fx=scale, fy=scale)
+def rescaled(
+    pixels: NDArray, scale: float, multiple: int = 1, fill: int | tuple[int, ...] = 0
+) -> NDArray:
+    """Resized so that a point at x lands at exactly x · scale.
+
+    If it is resized, `fill` pads its sides to a `multiple`, which costs less than padding later.
+    """
+    if scale == 1:
+        return pixels
+    if scale < 0.5:  # halving is several times faster than any other averaging resize
+        return rescaled(rescaled(pixels, 0.5), 2 * scale, multiple, fill)
+    height, width = (round(side * scale) for side in pixels.shape[:2])
+    padded = (side + -side % multiple for side in (height, width))
+    canvas = np.empty((*padded, *pixels.shape[2:]), pixels.dtype)
+    canvas[height:], canvas[:height, width:] = fill, fill
+    method = cv2.INTER_AREA if scale == 0.5 else cv2.INTER_LINEAR
+    cv2.resize(pixels, None, canvas[:height, :width], scale, scale, method)
+    return canvas
 
 
 def sparse(pixels: NDArray, side: int = 256) -> NDArray:

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
 import numpy as np
 import onnx
 import pytest
@@ -17,6 +18,7 @@ from specks.boxes import iou
 from specks.runtime import tiles
 from specks.runtime.card import Tiling
 from specks.runtime.decode import merge
+from specks.sources.frame import Frame
 
 
 def same(first, second, pixels=0.01):
@@ -69,6 +71,15 @@ def test_thousands_of_objects_are_all_found_whatever_the_tiles(detector):
     assert same(whole, cut)
 
 
+@pytest.mark.parametrize("scale", [0.25, 0.5, 0.7])
+def test_padding_while_resizing_changes_no_box(detector, scale):
+    how = detector.card.preparation.model_copy(update={"scale": scale})
+    scaled = Detector(detector.card.model_copy(update={"preparation": how}), detector.network)
+    frame = Frame(cv2.resize(scene(905, 131, 101)[0], None, fx=1 / scale, fy=1 / scale), "")
+    found = scaled.find(scaled.prepare(frame), frame.width, frame.height)
+    assert len(found) and np.array_equal(scaled(frame).xyxy, found.xyxy)
+
+
 def test_a_box_does_not_move_with_the_threshold(detector):
     pixels = scene(904)[0]
     low = detector(pixels, min_confidence=0.01)
@@ -110,7 +121,7 @@ def test_detecting_needs_only_the_base_install(run):
     assert subprocess.check_output([sys.executable, "-c", script, run], text=True) == "1 set()\n"
 
 
-@given(st.integers(0, 10**6), st.integers(0, 120), st.floats(0.2, 0.8))
+@given(st.integers(0, 10**6), st.integers(0, 200), st.floats(0.2, 0.8))
 def test_merging_keeps_what_torchvision_keeps(seed, count, threshold):
     rng = np.random.default_rng(seed)
     low = rng.uniform(0, 50, (count, 2))

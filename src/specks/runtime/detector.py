@@ -66,10 +66,13 @@ class Detector:
             frame = read_image(frame)
         if bits is not None and not 8 <= bits <= 16:
             raise ValueError(f"bits must be 8 to 16, got {bits}")
-        return self.find(self.prepare(frame, bits), frame.width, frame.height, min_confidence)
+        prepared = self.prepare(frame, bits, padded=True)
+        return self.find(prepared, frame.width, frame.height, min_confidence)
 
-    def prepare(self, frame: Frame, bits: int | None = None) -> NDArray:
-        return prepare(frame, self.card.preparation, usual=self.card.appearance, bits=bits)
+    def prepare(self, frame: Frame, bits: int | None = None, *, padded: bool = False) -> NDArray:
+        """At the model's scale and depth. `padded` allows padding, for a frame only `find` gets."""
+        card, tiling = self.card, self.card.tiling if padded else None
+        return prepare(frame, card.preparation, usual=card.appearance, bits=bits, tiling=tiling)
 
     def find(
         self, prepared: NDArray, width: int, height: int, min_confidence: float | None = None

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from specks import images
 from specks.errors import FileError
-from specks.runtime.card import Appearance, Preparation
+from specks.runtime.card import Appearance, Preparation, Tiling
 from specks.sources.frame import Frame
 
 _HOW_TO_SAY = "say how many bits it uses with --bits (`bits=` in Python)"
@@ -36,11 +36,23 @@ def _white_of_deep(frame: Frame, pixels: NDArray, white: int, usual: Appearance 
 
 
 def prepare(
-    frame: Frame, how: Preparation, *, usual: Appearance | None = None, bits: int | None = None
+    frame: Frame,
+    how: Preparation,
+    *,
+    usual: Appearance | None = None,
+    bits: int | None = None,
+    tiling: Tiling | None = None,
 ) -> NDArray:
-    """The frame at working scale: uint8 for an 8-bit model, else uint16."""
+    """The frame at working scale: uint8 for an 8-bit model, else uint16.
+
+    Given a `tiling`, it is also padded for that, where doing so now saves a copy.
+    """
     pixels = frame.pixels if how.channels == 3 else images.with_channels(frame.pixels, 1)
-    pixels = images.rescaled(pixels, how.scale_for(frame.width, frame.height))
+    scale = how.scale_for(frame.width, frame.height)
+    has_channels = (pixels.ndim == 2) == (how.channels == 1)
+    if tiling and has_channels and pixels.dtype == np.uint8 and how.white == 255:
+        return images.rescaled(pixels, scale, tiling.multiple, tiling.fill)
+    pixels = images.rescaled(pixels, scale)
     if pixels.dtype == np.uint8:
         white = 255
     else:

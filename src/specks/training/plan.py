@@ -155,7 +155,7 @@ def crop_size(
 def batch_size(input_wh: tuple[int, int], options: Options, minutes: float | None) -> int:
     """Large batches waste less time between steps, and pay where the steps will be many."""
     growth = (minutes or 0) / _SHORT_MINUTES if isinstance(options, SpeckOptions) else 0
-    return round(np.clip(growth**0.5, 1, 3) * np.clip(_BATCH_PIXELS // math.prod(input_wh), 4, 48))
+    return round(np.clip(growth**0.5, 1, 4) * np.clip(_BATCH_PIXELS // math.prod(input_wh), 4, 48))
 
 
 def allows_transposes(objects: Objects) -> bool:
