@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from specks.sources.reader import read_frames
     from specks.training.run import train
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Detections", "Detector", "SpecksError", "evaluate", "read_frames", "train"]
 
 # Imported on first use: the command line starts fast, and the base install has no PyTorch.

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from support import NAMES, sample, scene, write_set
@@ -40,7 +41,7 @@ def test_boxes_follow_their_pixels_through_augmentation(shapes, sampler, recipe,
 
 
 def test_early_crops_are_small_and_many_and_no_light_passes_white(shapes):
-    request = Request(recipe_options={"lighting": 1})
+    request = Request(recipe_options={"lighting": 1}, epochs=1)
     sampler = CropSampler(*make_plan(request, NAMES, load_dataset(shapes).samples, None))
     early, late = (sampler.batch(1, progress).pixels for progress in (0.1, 0.9))
     assert early.shape == (128, 48, 48, 1) and late.shape == (32, 96, 96, 1)
@@ -59,6 +60,47 @@ def test_a_small_crop_never_teaches_a_long_object_cut_short(shapes):
         _, xyxy, class_id, ignored, _ = sampler.batch(step, 0).targets
         long = xyxy[(class_id == 1) & ~ignored]
         assert (len(long) > 3) == is_taught
+
+
+def ovals(seed):
+    """Forty ellipses, half of them upright, on a dark ground."""
+    pixels, xyxy = np.full((240, 384), 40, np.uint8), []
+    for number, (y, x) in enumerate(np.ndindex(5, 8)):
+        centre, axes = np.array([x, y]) * 48 + 24, np.roll([12, 7], number)
+        cv2.ellipse(pixels, centre.tolist(), axes.tolist(), 0, 0, 360, 220 + seed % 9, -1)
+        xyxy.append([*(centre - axes), *(centre + axes + 1)])
+    return pixels, np.array(xyxy, float), np.zeros(40, int)
+
+
+@pytest.mark.parametrize(("step", "flips"), [(0, True), (4000, True), (4000, False)])
+def test_few_objects_are_turned_once_they_recur_and_their_boxes_follow(tmp_path, step, flips):
+    samples = load_dataset(write_set(tmp_path, {"train": 3}, ovals)).samples
+    request = Request(recipe_options={"lighting": 0, "blur": 0, "flips": flips})
+    pixels, targets = CropSampler(*make_plan(request, NAMES, samples, None)).batch(step, 0.9)
+    inner = (targets.xyxy[:, :2] > 2).all(1) & (targets.xyxy[:, 2:] < 94).all(1)
+    slants = []
+    for index, box in zip(targets.image[inner], targets.xyxy[inner].numpy(), strict=True):
+        x1, y1, x2, y2 = box.astype(int) + np.array([-2, -2, 3, 3])
+        y, x = np.nonzero(pixels[index, y1:y2, x1:x2, 0].numpy() > 0.5)
+        seen = [x1 + x.min(), y1 + y.min(), x1 + x.max() + 1, y1 + y.max() + 1]
+        assert np.allclose(seen, box, atol=1.5)
+        slants.append(abs(np.corrcoef(x, y)[0, 1]))
+    assert len(slants) > 30
+    assert (max(slants) > 0.3) == (step > 0 and flips)
+
+
+def test_every_object_in_a_crop_has_a_box(tmp_path):
+    samples = load_dataset(write_set(tmp_path, {"train": 3}, ovals)).samples
+    request = Request(recipe_options={"lighting": 0, "blur": 0})
+    pixels, targets = CropSampler(*make_plan(request, NAMES, samples, None)).batch(4001, 0.1)
+    for index, (x1, y1, x2, y2) in zip(targets.image, targets.xyxy.int(), strict=True):
+        pixels[index, max(y1 - 2, 0) : y2 + 3, max(x1 - 2, 0) : x2 + 3] = 0
+    assert pixels.max() < 0.5
+
+
+def test_rods_are_never_turned():
+    rods = rules.Objects.of([sample([[0, 0, 40, 4], [0, 0, 30, 30], [0, 0, 4, 40]])])
+    assert rules.most_turn(rods) == 0
 
 
 def test_long_narrow_frames_are_never_made_square(tmp_path):

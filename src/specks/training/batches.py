@@ -84,6 +84,10 @@ class Sampler(ABC):
     def warp(self, pixels: NDArray, matrix: NDArray, wh: tuple[int, int]) -> NDArray:
         return cv2.warpAffine(pixels, matrix, wh, borderValue=self.plan.fill)
 
+    def strain(self, step: int) -> float:
+        """From 0 to 1: how much to do against learning the objects by heart."""
+        return 0
+
     def note_mistakes(self, image: NDArray, points: NDArray) -> None:  # noqa: B027
         """Told where the last batch drew confident false alarms, or objects were missed."""
 

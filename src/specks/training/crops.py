@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 from specks import boxes
 from specks.training.batches import Batch, Sampler, for_opencv
 from specks.training.optics import relit, soften
-from specks.training.plan import Plan
+from specks.training.plan import Objects, Plan, most_turn, scarcity
 from specks.training.pool import FramePool
 from specks.training.recipes import CropRecipe
 
 _MIN_VISIBLE = 0.7  # an object with less of it in the crop is ignored
 _UNZOOMED_SHARE = 0.25  # resampling softens a crop, and frames at detection are not softened
 _OVERHANG = 8  # px past the frame's edge, as the padding at detection is
+_KNOWN_AFTER_EPOCHS = 100
+_MORE_ZOOM = 0.6  # at the most strain
 _MOST_BLUR_PX = 1.5  # a sigma
 _TEXTURED_PX = 64  # larger objects are often known by their grain, which blur would take
 _MISTAKES_KEPT = 1024
@@ -34,7 +36,7 @@ class _Cut(NamedTuple):
 class _Places(NamedTuple):
     rows: NDArray  # each crop's frame
     matrices: NDArray  # (n, 2, 3), from that frame to the crop
-    columns: NDArray  # (n, 2): where in the frame the crop begins and ends
+    columns: NDArray  # (n, 2): the x in the frame between which the crop lies
 
 
 def _ranges(starts: NDArray, stops: NDArray) -> tuple[NDArray, NDArray]:
@@ -51,6 +53,7 @@ class CropSampler(Sampler):
         super().__init__(plan, pool, rank=rank, ranks=ranks)
         assert isinstance(plan.recipe, CropRecipe)
         self._recipe, sides = plan.recipe, boxes.sides(self.xyxy)
+        self._centres, self._sides = boxes.centres(self.xyxy), sides
         rarity = np.bincount(self.class_id)[self.class_id] ** -0.5
         self._weight_before = np.r_[0, (rarity * self.is_object * self.certainty).cumsum()]
         self._frame_weight = np.diff(self._weight_before[self.first])
@@ -60,6 +63,9 @@ class CropSampler(Sampler):
         lefts = self.xyxy[:, 0] + self._frame_x.repeat(self.counts)
         self._from_left = lefts.argsort(kind="stable")
         self._lefts = lefts[self._from_left]
+
+        objects = Objects.of(pool.samples)
+        self._scarcity, self._turn = scarcity(objects), plan.transposes * most_turn(objects)
 
         rng, cut = np.random.default_rng(plan.seed), _Cut(plan.batch, plan.input_wh)
         trials = [self._boxes(self._place(rng, rows, cut), cut)[3] for _ in range(8)]
@@ -75,6 +81,9 @@ class CropSampler(Sampler):
             width, height = (min(side, round(wanted) * multiple) for side in plan.input_wh)
             crops = self.size * math.prod(plan.input_wh) // (width * height)
             self._small = _Cut(crops, (width, height))
+
+    def strain(self, step: int) -> float:
+        return self._scarcity * min(step / self.steps_per_epoch / _KNOWN_AFTER_EPOCHS, 1)
 
     def _anchors(
         self, rng: np.random.Generator, held: NDArray, count: int
@@ -104,11 +113,14 @@ class CropSampler(Sampler):
             extents[again] = self.plan.large_px
         return rows, points, extents
 
-    def _place(self, rng: np.random.Generator, held: NDArray, cut: _Cut) -> _Places:
+    def _place(
+        self, rng: np.random.Generator, held: NDArray, cut: _Cut, strain: float = 0
+    ) -> _Places:
         recipe, count, crop_wh = self._recipe, cut.crops, np.array(cut.wh)
         rows, points, extents = self._anchors(rng, held, count)
         stretch = rng.uniform(-1, 1, (count, 1)) + rng.uniform(-0.3, 0.3, (count, 2))
-        zoom = np.where(rng.random((count, 1)) < _UNZOOMED_SHARE, 1, (1 + recipe.zoom) ** stretch)
+        is_resampled = rng.random((count, 1)) >= _UNZOOMED_SHARE
+        zoom = np.where(is_resampled, (1 + recipe.zoom * (1 + _MORE_ZOOM * strain)) ** stretch, 1)
         swapped = (rng.random(count) < 0.5) & self.plan.transposes
         window = np.where(swapped[:, None], crop_wh[::-1], crop_wh) / zoom
         room = np.maximum(window - extents, 0.25 * window)
@@ -119,24 +131,26 @@ class CropSampler(Sampler):
         ).round()
 
         flipped = (rng.random((count, 2)) < 0.5) & recipe.flips
-        matrices = np.zeros((count, 2, 3))
-        matrices[:, [0, 1], [0, 1]] = np.where(flipped, -zoom, zoom)
-        matrices[:, :, 2] = np.where(flipped, corner + window, -corner) * zoom
-        matrices[swapped] = matrices[swapped, ::-1]
-        return _Places(rows, matrices, corner[:, :1] + window[:, :1] * (0, 1))
+        linear = np.where(flipped, -zoom, zoom)[:, None] * np.eye(2)
+        linear[swapped] = linear[swapped, ::-1]
+        angle = self._turn * strain * rng.uniform(-1, 1, count) * is_resampled[:, 0]
+        cos, sin = np.cos(angle), np.sin(angle)
+        linear = np.array([[cos, -sin], [sin, cos]]).transpose(2, 0, 1) @ linear
+        centre = (corner + window / 2)[..., None]
+        matrices = np.concatenate([linear, crop_wh[:, None] / 2 - linear @ centre], 2)
+        radius = np.hypot(*window.T)[:, None] / 2
+        return _Places(rows, matrices, centre[:, 0] + radius * (-1, 1))
 
     def _boxes(self, places: _Places, cut: _Cut) -> tuple[NDArray, NDArray, NDArray, NDArray]:
         """Of each box in view: its crop, its corners there, its row, and whether it is ignored."""
         reach = self._frame_x[places.rows, None] + places.columns - (self._widest, 0)
         image, place = _ranges(*self._lefts.searchsorted(reach).T)
         box = self._from_left[place]
-        corners, maps = self.xyxy[box].reshape(-1, 2, 2), places.matrices[image]
-        moved = (
-            corners[..., :1] * maps[:, None, :, 0]
-            + corners[..., 1:] * maps[:, None, :, 1]
-            + maps[:, None, :, 2]
-        )
-        xyxy = np.c_[np.minimum(moved[:, 0], moved[:, 1]), np.maximum(moved[:, 0], moved[:, 1])]
+        linear, shift = places.matrices[image, :, :2], places.matrices[image, :, 2]
+        centres = np.einsum("nij,nj->ni", linear, self._centres[box]) + shift
+        # Turned as the ellipse within it: turning its corners would inflate a box.
+        half = np.einsum("nij,nj->ni", linear**2, self._sides[box] ** 2) ** 0.5 / 2
+        xyxy = np.c_[centres - half, centres + half]
         shown = boxes.clip(xyxy, *cut.wh)
         # An object longer than a whole crop counts as far as it could be seen.
         visible = boxes.area(shown) / np.minimum(boxes.sides(xyxy), self.plan.input_wh).prod(1)
@@ -147,7 +161,7 @@ class CropSampler(Sampler):
     def _draw(self, rng: np.random.Generator, step: int, progress: float) -> Batch:
         is_small = progress < _SMALL_UNTIL and step % _WHOLE_EVERY
         cut, frames = self._small if is_small else self._whole, self.pool.frames
-        self._last = places = self._place(rng, self.pool.rows, cut)
+        self._last = places = self._place(rng, self.pool.rows, cut, self.strain(step))
         placed = zip(places.rows.tolist(), for_opencv(places.matrices), strict=True)
         crops = np.stack([self.warp(frames[row], matrix, cut.wh) for row, matrix in placed])
         soften(crops, self._most_blur, rng)

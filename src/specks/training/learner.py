@@ -22,9 +22,10 @@ _MAX_GRADIENT_NORM = 10.0
 
 
 def _is_mixed(plan: Plan, device: torch.device) -> bool:
-    """Whether steps use 16-bit floats. A CPU has 8 bits of precision, too few for deep frames."""
+    """Whether steps use 16-bit floats. A CPU's are coarse for deep frames, and slow in mbsim."""
+    suits_cpu = plan.options.kind == "speck" and plan.preparation.white == 255
     is_native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return device.type == "cuda" or (is_native and plan.preparation.white == 255)
+    return device.type == "cuda" or (suits_cpu and is_native)
 
 
 class Learner:
@@ -52,6 +53,7 @@ class Learner:
             step=step,
             steps_per_epoch=sampler.steps_per_epoch,
             progress=progress,
+            strain=sampler.strain(step),
         )
         batch = sampler.batch(step, progress).to(self._team.device)
         with torch.autocast(self._team.device.type, enabled=self._mixed):

@@ -11,6 +11,7 @@ from specks.networks.base import Network
 from specks.training.recipes import FrameRecipe, Recipe
 
 _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
+_MORE_DECAY = 3  # at the most strain
 _WARMUP_STEPS = 40
 _MOST_WARMUP = 0.2  # of the budget
 
@@ -101,6 +102,7 @@ def set_schedule(
     step: int,
     steps_per_epoch: int,
     progress: float,
+    strain: float = 0,
 ) -> None:
     """The rate falls with the share of the budget that is spent, after a warm-up."""
     left = 1 - progress if recipe.schedule == "linear" else (1 + math.cos(math.pi * progress)) / 2
@@ -114,5 +116,7 @@ def set_schedule(
         for group in optimizer.param_groups:
             first_rate = first_bias_rate if group.get("is_bias") else 0
             group["lr"] = first_rate + (optimizer.defaults["lr"] * share - first_rate) * warm
+            if isinstance(optimizer, Muon):
+                group["weight_decay"] = recipe.weight_decay * (1 + _MORE_DECAY * strain)
             if "momentum" in group:
                 group["momentum"] = first_momentum + (recipe.momentum - first_momentum) * warm

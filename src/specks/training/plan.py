@@ -19,6 +19,8 @@ from specks.training.recipes import CropRecipe, FrameRecipe
 _LONGEST_PX = 80, 128, 256  # for the heads at strides 8, 16 and 32
 _NEEDS_CONTEXT_PX = 48
 _BATCH_PIXELS, _SHORT_MINUTES = 300_000, 0.75
+_FEW_OBJECTS, _MANY_OBJECTS = 200, 2000
+_ROUNDISH, _ROD = 2.4, 3.4  # a box's long side over its short one
 _LARGE_FRAME_PX = 2_500_000
 _SMALL_FRAME_PX = 320**2
 
@@ -162,3 +164,15 @@ def allows_transposes(objects: Objects) -> bool:
     """Not if a class is mostly tall or mostly wide: its direction may be what defines it."""
     leaning = objects.by_class(np.log(objects.sides[:, 0] / objects.sides[:, 1]), 50)
     return bool(np.abs(leaning).max() < np.log(1.4))
+
+
+def scarcity(objects: Objects) -> float:
+    """From 0 to 1: how easily the objects could be learned by heart."""
+    bounds = np.log([_FEW_OBJECTS, _MANY_OBJECTS])
+    return float(np.interp(np.log(len(objects.sides)), bounds, [1, 0]))
+
+
+def most_turn(objects: Objects) -> float:
+    """In radians. Rods are not turned: a rod's box does not say which way it lies."""
+    proportions = objects.by_class(objects.sides.max(1) / objects.sides.min(1), 90).max()
+    return float(np.interp(proportions, [_ROUNDISH, _ROD], [math.pi / 4, 0]))
