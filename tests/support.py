@@ -92,7 +92,8 @@ def write_video(path, frames, rate=25, codec="libx264", pix_fmt="yuv420p"):
         stream = container.add_stream(codec, rate)
         for index, pixels in enumerate(frames):
             if index == 0:
-                (stream.height, stream.width), stream.pix_fmt = pixels.shape, pix_fmt
+                context = stream.codec_context
+                (context.height, context.width), context.pix_fmt = pixels.shape, pix_fmt
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "gray")))
         container.mux(stream.encode())
     return path

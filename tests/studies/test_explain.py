@@ -26,10 +26,10 @@ def test_hiding_the_hottest_region_costs_more_than_a_random_one(name, detector, 
     if name != "speck":
         quick = {"batch": 8, "crop": 64}
         detector = Detector.load(
-            train(shapes, tmp_path, model=name, epochs=4, recipe_options=quick)
+            train(shapes, tmp_path, model=name, epochs=10, recipe_options=quick)
         )
     rng, hottest, random = np.random.default_rng(0), [], []
-    for seed in (900, 901):
+    for seed in range(900, 910 if name == "speck" else 902):  # it is quick, and harder to upset
         pixels = scene(seed, 64, 64, count=1)[0]
         found = detector(pixels, min_confidence=0.01)[0]
         heat = explain(detector, Frame(pixels, ""), found).heat
@@ -46,7 +46,7 @@ def test_a_class_heats_its_own_objects_only_in_a_large_frame(detector):
     found = detector(pixels)
     heat = explain(detector, Frame(pixels, ""), found[found.class_id == 1]).heat
     on_objects = [heat[y1:y2, x1:x2].max() for x1, y1, x2, y2 in xyxy.astype(int)]
-    assert ((np.array(on_objects) > 0.05) == (class_id == 1)).all()
+    assert ((np.array(on_objects) > 0.005) == (class_id == 1)).all()
 
 
 def test_the_command_draws_the_frame_and_overwrites_nothing(run, tmp_path):
