@@ -31,7 +31,7 @@ def test_weights_fine_tune(stored, shapes, tmp_path):
 
 def test_a_checkpoint_resumes(stored, tmp_path):
     data = write_set(tmp_path / "data", {"train": 40, "val": 8, "test": 8})
-    run = specks.train(data, stored / "unfinished", resume=True, device="cpu")
+    run = specks.train(data, stored / "unfinished", recipe="fast", resume=True, device="cpu")
     assert specks.evaluate(run, data).overall["map50"] > 0.95
 
 

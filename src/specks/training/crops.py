@@ -106,9 +106,8 @@ class CropSampler(Sampler):
             points[near], extents[near] = boxes.centres(xyxy), boxes.sides(xyxy)
         if len(self.memory):
             mistakes = self.memory[rng.integers(len(self.memory), size=count)]
-            again = (kind > 1 - self._recipe.near_mistakes) & np.isin(
-                mistakes[:, 0].astype(int), held
-            )
+            is_held = np.isin(mistakes[:, 0].astype(int), held)
+            again = is_held & (kind > 1 - self._recipe.near_mistakes)
             rows[again], points[again] = mistakes[again, 0], mistakes[again, 1:]
             extents[again] = self.plan.large_px
         return rows, points, extents

@@ -74,8 +74,12 @@ class Request:
             raise SpecksError("a pruned model's options cannot change")
         return name, preset({name: earlier.options}, "model", name, self.options)
 
-    def chosen_recipe(self) -> CropRecipe | FrameRecipe:
-        return preset(RECIPES, "recipe", self.recipe or "fast", self.recipe_options)
+    def chosen_recipe(self, resumed: Plan | None = None) -> CropRecipe | FrameRecipe:
+        """A run that is resumed keeps the defaults of the release that it began with."""
+        recipes = dict(RECIPES)
+        if resumed and isinstance(resumed.recipe, CropRecipe):
+            recipes["fast"] = resumed.recipe
+        return preset(recipes, "recipe", self.recipe or "fast", self.recipe_options)
 
     def require_fits(self, plan: Plan) -> None:
         """A run resumes with its own settings; different ones would be silently ignored."""
@@ -92,7 +96,7 @@ class Request:
                     f"the run began with {name} {value}; resume it without giving another"
                 )
         if self.network(plan)[1] != plan.options or (
-            (self.recipe or self.recipe_options) and self.chosen_recipe() != plan.recipe
+            (self.recipe or self.recipe_options) and self.chosen_recipe(plan) != plan.recipe
         ):
             raise SpecksError(
                 "the run began with other options or another recipe; resume it without them"
