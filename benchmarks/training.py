@@ -95,6 +95,7 @@ def main() -> None:
             if args.peers:
                 out = WORK / "peer-runs" / name
                 run_peer("train.py", scored, out, "--minutes", peer["minutes"], *peer["arguments"])
+                peer.pop("run_as", None)
                 peer["scores"] = scores(out / "results.json", scored)
                 PEER_RESULTS.write_text(json.dumps(peers, indent=2) + "\n")
             rows.append([name, "YOLOv8n", peer["minutes"], *peer["scores"], ""])

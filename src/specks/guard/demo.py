@@ -27,7 +27,7 @@ _STATION = """\
 model = "run/model.onnx"
 store = "records"
 deadline_ms = 2000   # any PC keeps this one; a line uses 600
-threshold = 0.6      # trained so briefly, the model would stop clean bags at its own
+threshold = 0.6      # trained so briefly, the model would stop most clean bags at its own
 
 [plc]
 listen = "127.0.0.1:0"   # any free port

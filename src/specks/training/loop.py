@@ -92,16 +92,16 @@ class Loop:
     def _report(self, left_s: float) -> None:
         loss = sum(self._losses) / len(self._losses)
         self._losses.clear()
+        latest = self.progress.history[-1] if self.progress.history else {}
         self._update(history=(*self.progress.history, {"seconds": self._seconds(), "loss": loss}))
         progress = self.progress
-        scores = [f", mAP50 {point['map50']:.3f}" for point in progress.history if "map50" in point]
         epoch = progress.step / self._learner.sampler.steps_per_epoch
         log.info(
             "%3.0f%%  epoch %.1f, loss %.3f%s, %s left",
             100 * progress.share,
             epoch,
             loss,
-            "".join(scores[-1:]),
+            f", mAP50 {latest['map50']:.3f}" if "map50" in latest else "",  # never a stale one
             clock(left_s),
         )
 
