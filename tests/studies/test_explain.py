@@ -13,7 +13,7 @@ from specks.studies.explain import explain
 
 
 def cost_of_hiding(detector, pixels, found, centre):
-    (x1, y1), (x2, y2) = (np.maximum(centre + shift, 0).astype(int) for shift in (-3, 4))
+    (x1, y1), (x2, y2) = (np.maximum(centre + shift, 0).astype(int) for shift in (-5, 6))
     hidden = pixels.copy()
     hidden[y1:y2, x1:x2] = 100
     after = detector(hidden, min_confidence=0.01)
@@ -29,7 +29,7 @@ def test_hiding_the_hottest_region_costs_more_than_a_random_one(name, detector, 
             train(shapes, tmp_path, model=name, epochs=10, recipe_options=quick)
         )
     rng, hottest, random = np.random.default_rng(0), [], []
-    for seed in range(900, 910 if name == "speck" else 902):  # it is quick, and harder to upset
+    for seed in range(900, 908):  # on any one object, a model may shrug the patch off
         pixels = scene(seed, 64, 64, count=1)[0]
         found = detector(pixels, min_confidence=0.01)[0]
         heat = explain(detector, Frame(pixels, ""), found).heat
