@@ -7,6 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from itertools import islice
 from typing import TypeVar
 
@@ -25,6 +26,7 @@ def usable_cores() -> int:
     return len(core_numbers())
 
 
+@cache  # once is enough, and a second block would be cleared byte by byte
 def keep_freed_memory() -> None:
     """Having freed a block this large, glibc keeps smaller ones: no page faults for every frame."""
     bytes(30_000_000)

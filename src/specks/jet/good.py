@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pydantic import ConfigDict, NonNegativeFloat, PositiveInt
 
-from specks.errors import FileError, SpecksError, blamed_on, require_readable
+from specks.errors import FileError, SpecksError, require_readable
 from specks.files import write_atomically
 from specks.settings import Record, read_settings
 
@@ -82,8 +82,7 @@ class GoodState(Record):
             f"{name} = {{ value = {band.value}, tolerance = {band.tolerance} }}"
             for name, band in self.bands.items()
         ]
-        with blamed_on(path, "cannot be written"):
-            write_atomically(path, "\n".join([*lines, ""]).encode())
+        write_atomically(path, "\n".join([*lines, ""]).encode())
 
 
 def require_replaceable(file: Path) -> None:
