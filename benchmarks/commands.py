@@ -20,9 +20,9 @@ from common import WORK, measure, print_markdown, specks_command
 
 from specks import images
 from specks.datasets.load import load_dataset
-from specks.records.archive import Retention
-from specks.records.database import Entry
-from specks.records.recorder import Recorder
+from specks.line.records.archive import Retention
+from specks.line.records.database import Entry
+from specks.line.records.recorder import Recorder
 from specks.simulation.jet.dataset import simulate
 from specks.sources.reader import read_image
 

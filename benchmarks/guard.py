@@ -29,8 +29,8 @@ from specks.guard.robot import Robot
 from specks.guard.run import running
 from specks.guard.settings import StationSettings
 from specks.guard.verdicts import Fault
-from specks.records.database import Database
-from specks.runtime.look import look_of, trouble_with
+from specks.line.records.database import Database
+from specks.runtime.image_stats import image_stats, trouble_with
 from specks.settings import read_settings
 from specks.simulation.guard import foreign
 from specks.simulation.guard.dataset import simulate as simulate_guard
@@ -67,7 +67,7 @@ def bags() -> None:
         lambda n: unseen(n, [foreign.FILING] * 50 * (n >= 300)), range(320)
     ):
         samples.append(Sample(Path(), "", *foreign.SIZE, xyxy, class_id))
-        look = look_of(detectors["bags"].prepare(Frame(pixels, "")), 255)
+        look = image_stats(detectors["bags"].prepare(Frame(pixels, "")), 255)
         faults += trouble_with(look, card.appearance.least, card.appearance.most) is not None
         for name, detector in detectors.items():
             findings[name].append(detector(pixels, min_confidence=0.05))

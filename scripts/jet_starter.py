@@ -12,7 +12,7 @@ import specks
 from specks.cli.console import show_progress
 from specks.simulation.jet.dataset import simulate_any_rig
 
-STARTER = Path(__file__).parents[1] / "src/specks/jet/starter.onnx"
+STARTER = Path(__file__).parents[1] / "src/specks/jet/vision/starter.onnx"
 
 
 def main(epochs: int = 24) -> None:

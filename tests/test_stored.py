@@ -7,8 +7,8 @@ import pytest
 from support import write_set
 
 import specks
-from specks.jet.good import GoodState
-from specks.records.database import Database
+from specks.jet.monitor.good import GoodState
+from specks.line.records.database import Database
 from specks.settings import read_settings
 
 STORED = Path(__file__).with_name("stored")

@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import BeforeValidator
 
-from specks.errors import blamed_on
+from specks.errors import wrap_file_errors
 
 
 class Address(NamedTuple):
@@ -35,7 +35,7 @@ def is_loopback(host: str) -> bool:
 
 
 def listening_socket(address: Address, purpose: str) -> socket.socket:
-    with blamed_on(f"{purpose} on {address}", "cannot listen"):
+    with wrap_file_errors(f"{purpose} on {address}", "cannot listen"):
         family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         return socket.create_server(address, family=family)
 

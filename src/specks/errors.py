@@ -68,7 +68,7 @@ def extras_explained() -> Iterator[None]:
 
 
 @contextmanager
-def blamed_on(file: object, cause: str, *kinds: type[Exception]) -> Iterator[None]:
+def wrap_file_errors(file: object, cause: str, *kinds: type[Exception]) -> Iterator[None]:
     """Report a library's failure to read `file` as a FileError."""
     try:
         yield

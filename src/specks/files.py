@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from specks.errors import FileError, blamed_on
+from specks.errors import FileError, wrap_file_errors
 
 StrPath = str | os.PathLike[str]
 
@@ -31,7 +31,7 @@ def walk(folder: StrPath, _above: frozenset[str] = frozenset()) -> Iterator[str]
     real = os.path.realpath(folder)
     if real in _above:  # a link that leads back up
         return
-    with blamed_on(folder, "cannot be listed"), os.scandir(folder) as listing:
+    with wrap_file_errors(folder, "cannot be listed"), os.scandir(folder) as listing:
         entries = sorted(listing, key=lambda entry: (name_order(entry.name), entry.name))
     for entry in entries:
         if entry.name.startswith((".", "~$")) or entry.name.casefold() in _CLUTTER:
@@ -43,7 +43,7 @@ def walk(folder: StrPath, _above: frozenset[str] = frozenset()) -> Iterator[str]
 
 
 def read_bytes(path: StrPath, limit_mb: int) -> bytes:
-    with blamed_on(path, "cannot be read"), open(path, "rb", buffering=0) as file:
+    with wrap_file_errors(path, "cannot be read"), open(path, "rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
         if size > limit_mb * 1_000_000:
             raise FileError(path, f"is {size / 1e6:,.0f} MB; the limit is {limit_mb:,} MB")
@@ -63,7 +63,7 @@ def fingerprint_of(content: bytes) -> str:
 
 def fingerprint(path: StrPath) -> str:
     """Identifies a file by its content, whatever it is called."""
-    with blamed_on(path, "cannot be read"), open(path, "rb") as file:
+    with wrap_file_errors(path, "cannot be read"), open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:_PRINT_DIGITS]
 
 
@@ -82,7 +82,11 @@ def staged(path: Path) -> Iterator[Path]:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    with blamed_on(path, "cannot be written"), staged(path) as partial, partial.open("wb") as file:
+    with (
+        wrap_file_errors(path, "cannot be written"),
+        staged(path) as partial,
+        partial.open("wb") as file,
+    ):
         file.write(content)
         file.flush()
         os.fsync(file.fileno())

@@ -7,13 +7,13 @@ from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
 
-from specks.errors import blamed_on, validated
+from specks.errors import validated, wrap_file_errors
 from specks.files import read_text
 
 _MAX_FILE_MB = 1
 
 
-class Record(BaseModel):
+class StrictModel(BaseModel):
     """A misspelt key is an error, never ignored."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -25,11 +25,11 @@ def beside_the_file(path: Path, info: ValidationInfo) -> Path:
 
 
 LocalPath = Annotated[Path, AfterValidator(beside_the_file)]
-R = TypeVar("R", bound=Record)
+R = TypeVar("R", bound=StrictModel)
 
 
 def read_settings(file: Path, kind: type[R], **changes: object) -> R:
-    with blamed_on(file, "is not valid TOML", tomllib.TOMLDecodeError):
+    with wrap_file_errors(file, "is not valid TOML", tomllib.TOMLDecodeError):
         content = tomllib.loads(read_text(file, _MAX_FILE_MB))
     with validated(file):
         return kind.model_validate(content | changes, context={"folder": file.absolute().parent})

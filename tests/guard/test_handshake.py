@@ -1,6 +1,6 @@
 from specks.guard import handshake
 from specks.guard.verdicts import Fault
-from specks.plc.link import REQUEST
+from specks.line.modbus.link import REQUEST
 
 
 def test_a_request_that_finds_the_queue_full_does_not_leave_the_station_busy(monkeypatch):

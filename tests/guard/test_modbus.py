@@ -10,8 +10,8 @@ from support import eventually, free_port
 from specks.addresses import Address
 from specks.guard.handshake import Status
 from specks.guard.verdicts import Fault, Verdict
-from specks.plc import server
-from specks.plc.link import LinkSettings
+from specks.line.modbus import server
+from specks.line.modbus.link import LinkSettings
 
 
 @pytest.mark.skipif(not shutil.which("mbpoll"), reason="needs mbpoll")

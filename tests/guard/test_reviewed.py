@@ -2,7 +2,7 @@ import pytest
 
 from specks import SpecksError
 from specks.guard.reviewed import export_reviewed
-from specks.records.database import Database
+from specks.line.records.database import Database
 
 
 def test_exporting_from_the_wrong_folder_makes_no_store_there(tmp_path):

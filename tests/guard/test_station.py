@@ -16,7 +16,7 @@ from specks.guard.placing import counted_once
 from specks.guard.robot import Robot
 from specks.guard.settings import StationSettings
 from specks.guard.verdicts import Fault, Verdict
-from specks.records.database import Database
+from specks.line.records.database import Database
 from specks.settings import read_settings
 from specks.sources.reader import read_image
 

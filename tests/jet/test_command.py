@@ -10,7 +10,7 @@ from support import json_lines, specks, write, write_video
 from specks.cli.jet import _settings
 from specks.errors import FileError
 from specks.jet import readers
-from specks.jet.run import Run
+from specks.jet.monitor.run import Run
 from specks.jet.settings import StationSettings
 from specks.jet.watcher import Watcher
 from specks.sources.frame import Frame

@@ -12,11 +12,11 @@ from support import specks, write
 from specks.datasets.conditions import read_conditions
 from specks.errors import FileError
 from specks.jet import demo
-from specks.jet.columns import setting_columns
-from specks.jet.report import _write_csv
 from specks.jet.settings import WatchSettings
-from specks.jet.survey import survey
-from specks.jet.window import find_window
+from specks.jet.sweep.columns import setting_columns
+from specks.jet.sweep.report import _write_csv
+from specks.jet.sweep.survey import survey
+from specks.jet.sweep.window import find_window
 
 
 def test_the_map_recommends_the_middle_of_the_clean_region(tmp_path):

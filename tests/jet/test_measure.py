@@ -11,7 +11,7 @@ from pytest import approx
 from support import real
 
 from specks import read_frames
-from specks.jet.starter import STARTER
+from specks.jet.vision.starter import STARTER
 from specks.jet.watcher import Watcher
 from specks.sources.frame import Frame
 

@@ -11,10 +11,10 @@ from jet.drawn import paper_sized
 from support import eventually, write
 
 from specks.errors import SpecksError
-from specks.jet.run import Replay, Run
+from specks.jet.monitor.run import Replay, Run
+from specks.jet.monitor.station import Status
 from specks.jet.settings import StationSettings
-from specks.jet.station import Status
-from specks.records.database import Database
+from specks.line.records.database import Database
 from specks.sources.frame import Frame
 
 CLEAN, FAULTY = paper_sized(), paper_sized(satellites=range(99))

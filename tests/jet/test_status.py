@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from jet.drawn import Drawing, paper_sized
 
 from specks.errors import SpecksError
-from specks.jet.good import GoodState
-from specks.jet.status import Steady
+from specks.jet.monitor.good import GoodState
+from specks.jet.monitor.status import Steady
 from specks.jet.watcher import Watcher
 from specks.sources.frame import Frame
 

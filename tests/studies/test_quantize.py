@@ -11,8 +11,8 @@ from specks.networks.catalogue import MODELS, preset
 from specks.runtime.session import Session
 from specks.studies import quantize as study
 from specks.studies.cost import untrained_model
-from specks.training.export import export
-from specks.training.integers import quantized, rewritten
+from specks.training.export.onnx_graph import export
+from specks.training.export.quantization import quantized, rewritten
 
 
 def test_the_int8_file_is_smaller_and_finds_the_same(run, shapes, tmp_path):

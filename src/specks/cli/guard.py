@@ -30,7 +30,7 @@ def export(station: StationFile, out: NewFolder) -> None:
     """Write the rejects that operators have reviewed as a data set."""
     from specks.guard.reviewed import export_reviewed
     from specks.guard.settings import StationSettings
-    from specks.records.database import Database
+    from specks.line.records.database import Database
     from specks.runtime.detector import Detector
     from specks.settings import read_settings
 

@@ -131,7 +131,7 @@ def watch(
 ) -> None:
     """Label and measure the drops in each frame, and say whether the jet is healthy."""
     chosen = _settings(locals(), settings)
-    from specks.jet.run import Replay, Run
+    from specks.jet.monitor.run import Replay, Run
     from specks.sources.reader import is_live
 
     if is_live(source) and (fps or loop):
@@ -188,8 +188,8 @@ def map_(
     chosen = _settings(locals())
     from specks.datasets.spreadsheet import value_text
     from specks.files import require_empty
-    from specks.jet.report import write_map
-    from specks.jet.survey import UNREADABLE, survey
+    from specks.jet.sweep.report import write_map
+    from specks.jet.sweep.survey import UNREADABLE, survey
 
     require_empty(out)
     result = survey(conditions, chosen, by or (), frames)

@@ -11,7 +11,7 @@ import yaml
 from specks.datasets.dataset import Problem
 from specks.datasets.folder import Folder, split_named
 from specks.datasets.labels import MAX_CLASSES, MAX_LABEL_FILE_MB
-from specks.errors import FileError, blamed_on
+from specks.errors import FileError, wrap_file_errors
 from specks.files import read_text, walk
 from specks.sources.reader import is_image
 
@@ -54,7 +54,7 @@ def _class_names(file: Path, names: Any) -> tuple[str, ...]:
 
 
 def read_description(file: Path) -> Description:
-    with blamed_on(file, "is not valid YAML", yaml.YAMLError, RecursionError):
+    with wrap_file_errors(file, "is not valid YAML", yaml.YAMLError, RecursionError):
         # The base loader keeps every value as text, so classes called "no" or "010" survive.
         content = yaml.load(read_text(file, MAX_LABEL_FILE_MB), yaml.BaseLoader)
     if not isinstance(content, dict):

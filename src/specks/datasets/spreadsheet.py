@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from specks.errors import FileError, blamed_on
+from specks.errors import FileError, wrap_file_errors
 from specks.files import read_text
 
 Value = float | str | None
@@ -45,7 +45,7 @@ def find_heading(headings: Iterable[str], *names: str) -> str | None:
 
 def _split(file: Path, text: str, separator: str) -> list[_Line]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    with blamed_on(file, "is not a readable table", csv.Error):
+    with wrap_file_errors(file, "is not a readable table", csv.Error):
         lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     return [line for line in lines if any(line[1])]
 

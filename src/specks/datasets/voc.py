@@ -9,7 +9,7 @@ from specks.datasets.dataset import SPLITS, Problem, Sample
 from specks.datasets.description import Description, read_class_lists, write_lines
 from specks.datasets.folder import Folder
 from specks.datasets.labels import MAX_LABEL_FILE_MB, Box, ImageLabels, Labels
-from specks.errors import FileError, blamed_on
+from specks.errors import FileError, wrap_file_errors
 from specks.files import name_order, read_bytes
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -35,7 +35,9 @@ def _object_lines(content: bytes) -> list[int]:
 def _parse(file: str, labels: Labels) -> ImageLabels | None:
     """None for XML that holds something else."""
     content = read_bytes(file, MAX_LABEL_FILE_MB)
-    with blamed_on(file, "is not valid XML", ElementTree.ParseError, ValueError, LookupError):
+    with wrap_file_errors(
+        file, "is not valid XML", ElementTree.ParseError, ValueError, LookupError
+    ):
         root = ElementTree.fromstring(content)
     for element in root.iter():
         element.tag = element.tag.lower()

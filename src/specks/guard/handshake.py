@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from specks.guard.verdicts import Fault, Result, Verdict
-from specks.plc.link import CONFIRM, REQUEST
+from specks.line.modbus.link import CONFIRM, REQUEST
 
 _MOST_WAITING = 10_000
 _WORD = 2**16

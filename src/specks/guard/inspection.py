@@ -15,7 +15,7 @@ from specks.guard.post import Frozen, Grabbed
 from specks.guard.settings import StationCamera
 from specks.guard.verdicts import Fault, Result
 from specks.runtime.detector import Detector
-from specks.runtime.look import look_of, trouble_with
+from specks.runtime.image_stats import image_stats, trouble_with
 from specks.sources.camera import CameraLost
 from specks.sources.frame import Frame
 
@@ -45,7 +45,7 @@ class Inspector:
 
     def _require_normal(self, prepared: NDArray) -> None:
         card = self.detector.card
-        look = look_of(prepared, card.preparation.white)
+        look = image_stats(prepared, card.preparation.white)
         if trouble := trouble_with(look, card.appearance.least, card.appearance.most):
             raise _Unfit(_TROUBLES[trouble[0]], trouble[1])
 

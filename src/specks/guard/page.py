@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from specks.guard.pictures import close_up, stitched
 from specks.guard.reviewed import export_reviewed
 from specks.guard.station import Station
-from specks.records.database import Entry
+from specks.line.records.database import Entry
 from specks.sources.reader import read_image
 from specks.web.downloads import csv_download, local_time
 from specks.web.server import jpeg

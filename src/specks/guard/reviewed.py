@@ -8,7 +8,7 @@ from specks.datasets.dataset import Sample
 from specks.datasets.writer import DatasetWriter
 from specks.errors import FileError
 from specks.files import new_folder
-from specks.records.database import Database
+from specks.line.records.database import Database
 from specks.sources.reader import image_size
 
 

@@ -9,7 +9,7 @@ from specks.addresses import Address
 from specks.guard import page
 from specks.guard.settings import StationSettings
 from specks.guard.station import Station
-from specks.plc.link import open_link
+from specks.line.modbus.link import open_link
 from specks.progress import log
 from specks.web.server import serving
 

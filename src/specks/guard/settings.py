@@ -16,9 +16,9 @@ from pydantic import (
 
 from specks.addresses import is_loopback
 from specks.images import MAX_PIXELS
-from specks.plc.link import LinkSettings
-from specks.records.archive import Retention
-from specks.settings import LocalPath, Record, beside_the_file
+from specks.line.modbus.link import LinkSettings
+from specks.line.records.archive import Retention
+from specks.settings import LocalPath, StrictModel, beside_the_file
 from specks.sources.camera import CameraSettings
 from specks.sources.reader import is_camera, is_live
 from specks.web.settings import PageSettings
@@ -62,7 +62,7 @@ class StationCamera(CameraSettings):
         return self.name or (self.source if is_camera(self.source) else Path(self.source).name)
 
 
-class StationSettings(Record):
+class StationSettings(StrictModel):
     model: LocalPath
     store: LocalPath
     deadline_ms: float = Field(default=600, gt=0, le=60_000)

@@ -17,9 +17,9 @@ from specks.guard.inspection import Inspector
 from specks.guard.post import Post
 from specks.guard.settings import StationSettings
 from specks.guard.verdicts import Fault, Result, Verdict
+from specks.line.records.database import Entry
+from specks.line.records.recorder import Recorder
 from specks.progress import log
-from specks.records.database import Entry
-from specks.records.recorder import Recorder
 from specks.runtime.detector import Detector
 from specks.runtime.session import read_model
 from specks.threads import Worker

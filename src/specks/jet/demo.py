@@ -8,10 +8,10 @@ import numpy as np
 
 from specks import images
 from specks.errors import SpecksError, extras_explained
-from specks.jet.report import write_map
-from specks.jet.run import Replay, Run
+from specks.jet.monitor.run import Replay, Run
 from specks.jet.settings import StationSettings, WatchSettings
-from specks.jet.survey import survey
+from specks.jet.sweep.report import write_map
+from specks.jet.sweep.survey import survey
 from specks.progress import log
 from specks.settings import read_settings
 from specks.simulation.jet.scene import CONDITIONS, FREQUENCY_HZ, Rig, scene

@@ -3,7 +3,7 @@
 import math
 from collections import deque
 
-from specks.jet.reading import TRAILING_TAIL, Drop, Reading
+from specks.jet.vision.reading import TRAILING_TAIL, Drop, Reading
 
 _REMEMBERED = 8  # frames that had drops
 _MOST_SPECKS = 2  # more in one line are a train

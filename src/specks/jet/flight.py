@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 from numpy.typing import NDArray
 
-from specks.jet.reading import Reading
+from specks.jet.vision.reading import Reading
 
 _FITTED = 8  # frames
 

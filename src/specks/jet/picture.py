@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from specks import images
 from specks.drawing import class_colour, outline
-from specks.jet.axis import heading_of
-from specks.jet.reading import LABELS
+from specks.jet.vision.axis import heading_of
+from specks.jet.vision.reading import LABELS
 from specks.jet.watcher import Sight
 
 COLOURS = {label: class_colour(index) for index, label in enumerate(LABELS)} | {

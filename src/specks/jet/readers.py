@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import islice
 
-from specks.jet.finder import Finder, View
-from specks.jet.reading import Reading
 from specks.jet.settings import WatchSettings
+from specks.jet.vision.finder import Finder, View
+from specks.jet.vision.reading import Reading
 from specks.jobs.pool import Processes
 from specks.sources.frame import Frame
 from specks.threads import usable_cores

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
-from specks.jet.reading import Drop, Reading
+from specks.jet.vision.reading import Drop, Reading
 
 # What people are shown: the first key that has a value, and its form.
 SHOWN = {

@@ -4,10 +4,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
-from specks.jet.reading import Direction
-from specks.plc.link import LinkSettings
-from specks.records.archive import Retention
-from specks.settings import LocalPath, Record
+from specks.jet.vision.reading import Direction
+from specks.line.modbus.link import LinkSettings
+from specks.line.records.archive import Retention
+from specks.settings import LocalPath, StrictModel
 from specks.sources.camera import CameraSettings
 from specks.web.settings import PageSettings
 
@@ -16,7 +16,7 @@ Amount = Annotated[float, Field(ge=1e-6, le=1e9)]
 _ALTERNATIVES = ("um_per_px", "jet_width_um", "nozzle_width_um"), ("delays_us", "delay_step_us")
 
 
-class WatchSettings(Record):
+class WatchSettings(StrictModel):
     model: LocalPath | None = None  # in place of the starter model
     # One of these three is the calibration.
     um_per_px: Amount | None = None

@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from specks.errors import FileError
-from specks.jet.axis import direction_of, tilt_deg
 from specks.jet.dust import DustCheck
-from specks.jet.finder import Finder, View
 from specks.jet.flight import Flight
-from specks.jet.good import GoodState
+from specks.jet.monitor.good import GoodState
+from specks.jet.monitor.status import DRIFT, OK, Steady, alarms_in, zone_end
 from specks.jet.readers import Readers
-from specks.jet.reading import Reading
 from specks.jet.record import measurements
 from specks.jet.settings import WatchSettings
-from specks.jet.status import DRIFT, OK, Steady, alarms_in, zone_end
+from specks.jet.vision.axis import direction_of, tilt_deg
+from specks.jet.vision.finder import Finder, View
+from specks.jet.vision.reading import Reading
 from specks.sources.frame import Frame
 from specks.sources.reader import is_camera
 

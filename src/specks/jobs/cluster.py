@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from distributed import Client, KilledWorker
 
-from specks.errors import FileError, SpecksError, blamed_on
+from specks.errors import FileError, SpecksError, wrap_file_errors
 from specks.jobs.pool import Pool
 from specks.progress import log
 
@@ -40,7 +40,7 @@ class Cluster(Pool):
         for name in ("distributed.client", "tornado.application"):
             logging.getLogger(name).addFilter(_has_no_traceback)
         place = {"scheduler_file" if os.path.isfile(scheduler) else "address": scheduler}
-        with blamed_on(self._name, "cannot be reached", ValueError, KeyError):
+        with wrap_file_errors(self._name, "cannot be reached", ValueError, KeyError):
             self._client = Client(**place, timeout=_CONNECT_S, set_as_default=False)
         self._counted, self._known = -float("inf"), dict[str, Any]()
         self._has_workers = True

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import cv2
 
-from specks.errors import FileError, blamed_on
+from specks.errors import FileError, wrap_file_errors
 from specks.jobs.pool import Pool, WorkerDied
 from specks.progress import log
 from specks.sources.frame import Frame
@@ -50,8 +50,8 @@ class _Still:
 def _perform(work: Work, todo: Frame | _Still) -> tuple["Record", Any] | FileError:
     try:
         with (
-            blamed_on(todo.source, "does not fit in memory", MemoryError),
-            blamed_on(todo.source, "cannot be processed", cv2.error),
+            wrap_file_errors(todo.source, "does not fit in memory", MemoryError),
+            wrap_file_errors(todo.source, "cannot be processed", cv2.error),
         ):
             if isinstance(todo, Frame):
                 return work(todo)

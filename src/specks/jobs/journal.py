@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from specks import __version__
-from specks.errors import FileError, blamed_on, require_readable
+from specks.errors import FileError, require_readable, wrap_file_errors
 from specks.files import require_empty
 
 JOURNAL_FILE = "job.sqlite"
@@ -56,7 +56,7 @@ class Journal:
         self._committed = time.monotonic()
 
     def _blamed(self) -> AbstractContextManager[None]:
-        return blamed_on(self.path, "cannot be used", sqlite3.Error, zlib.error)
+        return wrap_file_errors(self.path, "cannot be used", sqlite3.Error, zlib.error)
 
     def _begin(self, settings: Mapping[str, object]) -> None:
         run = self._database.execute
@@ -77,7 +77,7 @@ class Journal:
 
     def entry(self, source: str) -> Entry:
         """A file that has changed since counts as a new one."""
-        with blamed_on(source, "cannot be read"):
+        with wrap_file_errors(source, "cannot be read"):
             status = os.stat(source)
         stamp = os.fsencode(f"{status.st_size} {status.st_mtime_ns} {os.path.abspath(source)}")
         with self._blamed():

@@ -7,10 +7,10 @@ from specks.errors import SpecksError, validated
 from specks.networks.base import Network
 from specks.networks.speck import Speck, SpeckOptions
 from specks.networks.yolo import Yolo, YoloOptions
-from specks.settings import Record
+from specks.settings import StrictModel
 
 Options = SpeckOptions | YoloOptions
-R = TypeVar("R", bound=Record)
+R = TypeVar("R", bound=StrictModel)
 
 MODELS: dict[str, Options] = {
     "speck": SpeckOptions(stem="wide", depth=2),

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from specks.networks.base import Network
 from specks.networks.blocks import Conv, Residual, upsample
-from specks.settings import Record
+from specks.settings import StrictModel
 
 Stride = Literal[4, 8, 16, 32, 64]
 Stem = Literal["narrow", "wide", "patches"]
@@ -25,7 +25,7 @@ _DEPTHS = {8: 1, 32: 2, 64: 2}
 _PRIOR = 0.01  # the confidence that an untrained cell gives
 
 
-class SpeckOptions(Record):
+class SpeckOptions(StrictModel):
     kind: Literal["speck"] = "speck"
     strides: tuple[Stride, ...] = Field(default=(8,), min_length=1)  # of the heads
     stem: Stem = "narrow"  # the first convolution, to stride 4

@@ -12,7 +12,7 @@ from specks.networks.base import Network
 from specks.networks.blocks import SPPF, Conv, GhostConv, residual_bottleneck
 from specks.networks.necks import PAN, BiFPN
 from specks.networks.scconv import scconv
-from specks.settings import Record
+from specks.settings import StrictModel
 
 BINS = 16  # each distance is a distribution over 0 to 15 strides
 BoxLoss = Literal["ciou", "eiou", "mpdiou", "shape-iou", "wiou-v1", "wiou-v2", "wiou-v3"]
@@ -20,7 +20,7 @@ BoxLoss = Literal["ciou", "eiou", "mpdiou", "shape-iou", "wiou-v1", "wiou-v2", "
 _PRACTICAL_REACH = 320
 
 
-class YoloOptions(Record):
+class YoloOptions(StrictModel):
     """The defaults are YOLOv8n."""
 
     kind: Literal["yolo"] = "yolo"

@@ -5,15 +5,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from specks.errors import FileError, blamed_on, require_readable, validated
-from specks.runtime.look import Look
-from specks.settings import Record
+from specks.errors import FileError, require_readable, validated, wrap_file_errors
+from specks.runtime.image_stats import ImageStats
+from specks.settings import StrictModel
 
 FORMAT_VERSION = 1
 METADATA_KEY = "specks"
 
 
-class Preparation(Record):
+class Preparation(StrictModel):
     """How a frame is turned into the network's input."""
 
     channels: Literal[1, 3]
@@ -31,7 +31,7 @@ class Preparation(Record):
         return max(scale, min(2 / min(width, height), 1))  # never down to nothing
 
 
-class Tiling(Record):
+class Tiling(StrictModel):
     """How a prepared frame is fed to the network."""
 
     strides: tuple[PositiveInt, ...]  # of the outputs
@@ -42,15 +42,15 @@ class Tiling(Record):
     exact: bool = False  # the network pools over its whole input, so that size must not change
 
 
-class Appearance(Record):
+class Appearance(StrictModel):
     """What the training frames looked like. Each number ranged from `least` to `most`."""
 
     sizes_wh: tuple[tuple[int, int], ...]
-    least: Look
-    most: Look
+    least: ImageStats
+    most: ImageStats
 
 
-class ModelCard(Record):
+class ModelCard(StrictModel):
     format_version: int = FORMAT_VERSION
     architecture: str
     class_names: tuple[str, ...]
@@ -74,7 +74,7 @@ def stored_json(metadata: dict[str, str] | None, file: object, newest_version: i
     """Specks's entry in a file's metadata, if this release can read it."""
     if not metadata or METADATA_KEY not in metadata:
         raise FileError(file, "was not written by Specks")
-    with blamed_on(file, "has damaged metadata", ValueError, KeyError, TypeError):
+    with wrap_file_errors(file, "has damaged metadata", ValueError, KeyError, TypeError):
         content = json.loads(metadata[METADATA_KEY])
         require_readable(file, content["format_version"], newest_version)
     return content

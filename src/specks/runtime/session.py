@@ -7,7 +7,7 @@ from types import ModuleType
 
 from numpy.typing import NDArray
 
-from specks.errors import FileError, SpecksError, blamed_on
+from specks.errors import FileError, SpecksError, wrap_file_errors
 from specks.files import StrPath, read_bytes
 from specks.threads import usable_cores
 
@@ -61,7 +61,7 @@ class Session:
         # Threads that spin between frames take the cores from resizing and decoding.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         providers = [(provider, {"device_id": number} if number else {})]
-        with blamed_on(name, "is not a readable ONNX model", Exception):
+        with wrap_file_errors(name, "is not a readable ONNX model", Exception):
             self._session = onnxruntime.InferenceSession(graph, options, providers)
         if provider not in self._session.get_providers():  # it falls back to the CPU unasked
             raise no_cuda

@@ -13,7 +13,7 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from specks import images
 from specks.errors import FileError
-from specks.settings import LocalPath, Record
+from specks.settings import LocalPath, StrictModel
 from specks.sources.frame import Frame
 from specks.sources.live import SILENCE_LIMIT_S
 
@@ -36,7 +36,7 @@ class GrabFailed(FileError):
     """The camera is there, but gave no whole frame."""
 
 
-class CameraSettings(Record):
+class CameraSettings(StrictModel):
     """What is left out stays as the camera has it."""
 
     exposure_us: PositiveFloat | None = None

@@ -6,7 +6,7 @@ import nd2
 import numpy as np
 
 from specks import images
-from specks.errors import blamed_on
+from specks.errors import wrap_file_errors
 from specks.files import StrPath
 from specks.sources.frame import Frame
 
@@ -19,7 +19,10 @@ def _um_per_px(file: nd2.ND2File) -> float | None:
 
 def read(path: StrPath) -> Iterator[Frame]:
     """Every channel at every time, depth and stage position is a frame."""
-    with blamed_on(path, "is not a readable ND2 file", Exception), nd2.ND2File(str(path)) as file:
+    with (
+        wrap_file_errors(path, "is not a readable ND2 file", Exception),
+        nd2.ND2File(str(path)) as file,
+    ):
         width, height = file.sizes["X"], file.sizes["Y"]
         images.check_size(path, width, height)
         um_per_px, bits = _um_per_px(file), file.attributes.bitsPerComponentSignificant

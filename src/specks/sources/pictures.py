@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import BmpImagePlugin, Image, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
 from specks import images
-from specks.errors import FileError, blamed_on
+from specks.errors import FileError, wrap_file_errors
 from specks.files import StrPath, read_bytes
 from specks.sources.frame import Frame
 
@@ -41,7 +41,7 @@ class _Header(NamedTuple):
 
 
 def _read_header(path: StrPath) -> _Header:
-    damaged = blamed_on(path, "has a damaged header", SyntaxError, ValueError)
+    damaged = wrap_file_errors(path, "has a damaged header", SyntaxError, ValueError)
     with damaged, open(path, "rb") as file:
         signature = file.read(2)
         if signature not in _READERS:
@@ -59,7 +59,7 @@ def _read_header(path: StrPath) -> _Header:
 
 
 def size(path: StrPath) -> tuple[int, int]:
-    with blamed_on(path, "cannot be read"), open(path, "rb", buffering=0) as file:
+    with wrap_file_errors(path, "cannot be read"), open(path, "rb", buffering=0) as file:
         plain_png = _PLAIN_PNG.match(file.read(64))
     if plain_png:  # five times as fast as Pillow, which counts in a set of 100,000
         width, height = struct.unpack(">II", plain_png[1])
@@ -89,7 +89,7 @@ def read_pixels(path: StrPath, min_side: int = 0) -> NDArray:
     """The picture as displayed. With `min_side` it may come smaller, where that is faster."""
     header = _read_header(path)
     content = read_bytes(path, _MAX_FILE_MB)
-    with blamed_on(path, "is truncated or damaged", ValueError, cv2.error):
+    with wrap_file_errors(path, "is truncated or damaged", ValueError, cv2.error):
         if header.is_jpeg:
             pixels = _decode_jpeg(content, header, min_side)
         else:

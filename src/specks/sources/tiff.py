@@ -11,7 +11,7 @@ import tifffile
 from numpy.typing import NDArray
 
 from specks import images
-from specks.errors import FileError, blamed_on, install_line
+from specks.errors import FileError, install_line, wrap_file_errors
 from specks.files import StrPath
 from specks.sources.frame import Frame
 
@@ -64,7 +64,10 @@ def _calibration(file: tifffile.TiffFile, series: int) -> _Calibration:
 @contextmanager
 def _opened(path: StrPath) -> Iterator[tifffile.TiffFile]:
     # Each codec has its own kind of error.
-    with blamed_on(path, "is truncated or damaged", Exception), tifffile.TiffFile(path) as file:
+    with (
+        wrap_file_errors(path, "is truncated or damaged", Exception),
+        tifffile.TiffFile(path) as file,
+    ):
         if not file.series:
             raise FileError(path, "is truncated or damaged (it has no pages)")
         for series in file.series:

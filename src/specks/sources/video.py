@@ -9,7 +9,7 @@ from av.container import InputContainer
 from numpy.typing import NDArray
 
 from specks import images
-from specks.errors import FileError, blamed_on
+from specks.errors import FileError, wrap_file_errors
 from specks.files import StrPath
 from specks.sources.frame import Frame
 
@@ -71,7 +71,7 @@ def read(path: StrPath) -> Iterator[Frame]:
     # A playlist that poses as a video must not make FFmpeg open a connection.
     options = {"protocol_whitelist": "file", **_LIMITS}
     with (
-        blamed_on(path, "is not a readable video", av.FFmpegError),
+        wrap_file_errors(path, "is not a readable video", av.FFmpegError),
         av.open(str(Path(path).absolute()), options=options) as container,
     ):
         yield from _decode(container, str(path), is_file=True)

@@ -13,10 +13,10 @@ from torch.utils.flop_counter import FlopCounterMode
 from specks.networks.catalogue import Options
 from specks.runtime.card import Appearance, Preparation
 from specks.runtime.detector import Detector
-from specks.runtime.look import Look
+from specks.runtime.image_stats import ImageStats
 from specks.runtime.tiles import round_up
 from specks.sources.frame import Frame
-from specks.training.export import export
+from specks.training.export.onnx_graph import export
 from specks.training.model import Deployed, Model
 from specks.training.plan import Levels, Plan
 from specks.training.recipes import CropRecipe
@@ -79,7 +79,7 @@ def untrained_model(
         class_names=tuple(map(str, range(classes))),
         preparation=Preparation(channels=channels),
         levels=Levels(mean=(0.5,) * channels, spread=0.25),
-        appearance=Appearance(sizes_wh=(size_wh,), least=Look(), most=Look()),
+        appearance=Appearance(sizes_wh=(size_wh,), least=ImageStats(), most=ImageStats()),
         input_wh=(width, height),
         batch=1,
         large_px=0,

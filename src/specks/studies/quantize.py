@@ -14,8 +14,8 @@ from specks.runtime.session import MODEL_FILE, Session
 from specks.sources.reader import read_image
 from specks.studies.cost import latency_ms
 from specks.threads import map_ahead
-from specks.training.export import export, with_card
-from specks.training.integers import CALIBRATION_FRAMES, calibration_tiles, quantized
+from specks.training.export.onnx_graph import export, with_card
+from specks.training.export.quantization import CALIBRATION_FRAMES, calibration_tiles, quantized
 from specks.training.publish import MOST_LOST
 from specks.training.storage import load_model, weights_file
 

@@ -6,11 +6,11 @@ from typing import Any, Self
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from specks.errors import FileError, SpecksError
-from specks.settings import LocalPath, Record, read_settings
+from specks.settings import LocalPath, StrictModel, read_settings
 from specks.training.request import Request
 
 
-class Entry(Record):
+class Entry(StrictModel):
     """A row of the table: a model to train, or another detector's COCO results, a file a seed."""
 
     name: str = ""
@@ -37,7 +37,7 @@ class Entry(Record):
         return self.name or " ".join([self.model or self.result_files[0].stem, *changes])
 
 
-class Study(Record):
+class Study(StrictModel):
     title: str = "Comparison"
     data: LocalPath | None = None
     minutes: PositiveFloat | None = None

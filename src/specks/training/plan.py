@@ -13,7 +13,7 @@ from specks.networks.catalogue import Options
 from specks.networks.speck import SpeckOptions
 from specks.runtime.card import Appearance, Preparation
 from specks.runtime.tiles import round_up
-from specks.settings import Record
+from specks.settings import StrictModel
 from specks.training.recipes import CropRecipe, FrameRecipe
 
 _LONGEST_PX = 80, 128, 256  # for the heads at strides 8, 16 and 32
@@ -25,14 +25,14 @@ _LARGE_FRAME_PX = 2_500_000
 _SMALL_FRAME_PX = 320**2
 
 
-class Levels(Record):
+class Levels(StrictModel):
     """The training frames' mean in each channel and their spread, as shares of white."""
 
     mean: tuple[float, ...]
     spread: float
 
 
-class Plan(Record):
+class Plan(StrictModel):
     architecture: str
     options: Options = Field(discriminator="kind")
     recipe: CropRecipe | FrameRecipe = Field(discriminator="kind")

@@ -4,22 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from specks.datasets.dataset import Sample
-from specks.files import fingerprint
 from specks.runtime.card import Preparation
-from specks.runtime.prepare import prepare
-from specks.sources.reader import read_image
 from specks.threads import map_ahead
+from specks.training.data.survey import load_prepared
 
 MAX_BYTES = 1_000_000_000
 MAX_FRAMES = 4000
-
-
-def load_prepared(sample: Sample, how: Preparation) -> tuple[NDArray, str]:
-    """A sample's prepared pixels and its file's fingerprint."""
-    frame = read_image(sample.image)
-    # Deep frames set the model's range, so in training they are taken as they are.
-    bits = how.white.bit_length() if how.white > 255 else None
-    return prepare(frame, how, bits=bits), fingerprint(sample.image)
 
 
 def frames_that_fit(samples: list[Sample], how: Preparation, budget_bytes: float) -> int:

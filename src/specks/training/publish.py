@@ -12,8 +12,8 @@ from specks.evaluation.thresholds import pick_thresholds
 from specks.files import write_atomically
 from specks.runtime.detector import Detector
 from specks.runtime.session import Session
-from specks.training.export import export, with_card
-from specks.training.integers import CALIBRATION_FRAMES, calibration_tiles, quantized
+from specks.training.export.onnx_graph import export, with_card
+from specks.training.export.quantization import CALIBRATION_FRAMES, calibration_tiles, quantized
 from specks.training.model import Model
 from specks.training.pool import FramePool
 from specks.training.validation import Validation

@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from specks.settings import Record
+from specks.settings import StrictModel
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Recipe(Record):
+class Recipe(StrictModel):
     optimizer: Literal["muon", "sgd", "adamw"]
     learning_rate: PositiveFloat
     final_share: Share  # of the learning rate, at the end of the budget

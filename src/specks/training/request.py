@@ -17,10 +17,10 @@ from specks.progress import log
 from specks.runtime.card import Preparation
 from specks.runtime.tiles import round_up
 from specks.training import plan as rules
+from specks.training.data.survey import appearance_of, channels_and_white, levels_of
 from specks.training.plan import Objects, Plan
 from specks.training.pool import FramePool
 from specks.training.recipes import RECIPES, CropRecipe, FrameRecipe
-from specks.training.survey import appearance_of, channels_and_white, levels_of
 
 DEFAULT_MINUTES = 3.0
 _HOLD_OUT = 0.1

@@ -8,10 +8,10 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from specks.errors import FileError, blamed_on, validated
+from specks.errors import FileError, validated, wrap_file_errors
 from specks.files import StrPath, write_atomically
 from specks.runtime.card import METADATA_KEY, stored_json
-from specks.settings import Record
+from specks.settings import StrictModel
 from specks.training.model import Model
 from specks.training.plan import Plan
 from specks.training.pruning import take_widths
@@ -21,14 +21,14 @@ WEIGHTS_FILE = "weights.safetensors"
 CHECKPOINT_FILE = "checkpoint.safetensors"
 
 
-class Weights(Record):
+class Weights(StrictModel):
     format_version: int = FORMAT_VERSION
     plan: Plan
     trained_on: tuple[str, ...] = ()
     tuned_on: tuple[str, ...] = ()
 
 
-class Progress(Record):
+class Progress(StrictModel):
     step: int = 0
     share: float = 0.0  # of the budget
     seconds: float = 0.0
@@ -53,7 +53,7 @@ def save(path: Path, record: Weights, tensors: dict[str, Tensor]) -> None:
 
 def load(path: Path, kind: type[W]) -> tuple[W, dict[str, Tensor]]:
     with (
-        blamed_on(path, "is damaged", safetensors.SafetensorError),
+        wrap_file_errors(path, "is damaged", safetensors.SafetensorError),
         safetensors.safe_open(path, "pt") as file,
     ):
         content = stored_json(file.metadata(), path, FORMAT_VERSION)

@@ -11,7 +11,8 @@ from specks.evaluation.precision import MIN_CONFIDENCE, AveragePrecision
 from specks.runtime.card import Preparation
 from specks.runtime.detector import Detector
 from specks.threads import map_ahead
-from specks.training.pool import frames_that_fit, load_prepared
+from specks.training.data.survey import load_prepared
+from specks.training.pool import frames_that_fit
 
 _MAX_FRAMES, _MAX_PIXELS = 300, 1_000_000_000
 _WATCH_SHARE, _FINAL_SHARE = 0.01, 0.06  # of a budget in minutes

@@ -5,10 +5,10 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from specks.addresses import WrittenAddress, is_loopback
-from specks.settings import Record
+from specks.settings import StrictModel
 
 
-class PageSettings(Record):
+class PageSettings(StrictModel):
     listen: WrittenAddress | None = None
     token: str | None = Field(default=None, min_length=16, repr=False)
 

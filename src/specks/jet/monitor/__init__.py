@@ -1,0 +1,1 @@
+"""Watching a jet over time and on the line: status, drift, records and the page."""

@@ -1,0 +1,87 @@
+"""A frame's alarms, and a status that does not flicker."""
+
+import math
+from collections import Counter, deque
+
+from specks.jet.vision.reading import TRAILING_TAIL, Reading
+
+# In the order of their Modbus codes, which is also that of their priority.
+STATUSES = OK, NO_PICTURE, NO_JET, NO_BREAKOFF, TAILS, SATELLITES, DRIFT = (
+    "ok",
+    "no-picture",
+    "no-jet",
+    "no-breakoff",
+    "tails",
+    "satellites",
+    "drift",
+)
+MEANINGS = {
+    OK: "The jet breaks up cleanly.",
+    NO_PICTURE: "No frames come, or they show nothing.",
+    NO_JET: "There is no jet in view, and no drop that is seen to fly.",
+    NO_BREAKOFF: "The jet does not break into drops in view.",
+    TAILS: "Drops still have tails past the break-off zone.",
+    SATELLITES: "There are satellites past the break-off zone.",
+    DRIFT: "The jet has left its good state.",
+}
+_NO_DROPS = NO_PICTURE, NO_JET, NO_BREAKOFF
+_RAYLEIGH_SPACING = 2.4  # drop diameters, for a lone drop
+_MOST_OF_THE_VIEW = 0.6  # a zone that filled it would let every jet pass
+_RAISING_SHARE = 1 / 3
+
+
+def zone_end(reading: Reading, zone: float) -> float:
+    """How far from the nozzle tails and satellites are normal. 0 if the break-off is not seen."""
+    if not (reading.has_jet or reading.has_nozzle):
+        return 0
+    start, diameter = reading.breakoff or 0, reading.diameter or 0
+    spacing = reading.spacing if reading.has_jet else None
+    length = zone * (spacing or _RAYLEIGH_SPACING * diameter)
+    return start + min(length, _MOST_OF_THE_VIEW * (reading.length - start))
+
+
+def alarms_in(reading: Reading, zone: float, may_be_dust: bool) -> list[str]:
+    if not reading.has_picture:
+        return [NO_PICTURE]
+    if reading.has_jet and not (reading.breakoff and reading.mains):
+        return [NO_BREAKOFF]
+    if may_be_dust or not reading.mains:
+        return [NO_JET]
+    end = zone_end(reading, zone)
+    faults = {
+        TAILS: [drop for drop in reading.mains if drop.label == TRAILING_TAIL],
+        SATELLITES: reading.satellites,
+    }
+    return [name for name, drops in faults.items() if any(drop.along > end for drop in drops)]
+
+
+class Steady:
+    """An alarm is raised once a third of the last `frames` show it, and ends when none does.
+
+    A frame without drops raises its alarm at once. `hold_s` keeps an alarm up for at least so long.
+    """
+
+    def __init__(self, frames: int, hold_s: float = 0) -> None:
+        self._recent: deque[list[str]] = deque(maxlen=frames)
+        self._counts = Counter[str]()  # of each alarm in those frames
+        self._hold_s = hold_s
+        self._raised: dict[str, float] = {}  # and when each was last seen
+
+    def update(self, seen: list[str], now: float = 0) -> list[str]:
+        """The alarms that stand, the gravest first."""
+        if len(self._recent) == self._recent.maxlen:
+            self._counts.subtract(self._recent[0])
+        self._recent.append(seen)
+        self._counts.update(seen)
+        if seen and seen[0] in _NO_DROPS:
+            self._raised = {name: at for name, at in self._raised.items() if name not in _NO_DROPS}
+        needed = math.ceil(_RAISING_SHARE * len(self._recent))
+        for name in seen:
+            if name in _NO_DROPS or name in self._raised or self._counts[name] >= needed:
+                self._raised[name] = now
+        self._raised = {
+            name: at
+            for name, at in self._raised.items()
+            if self._counts[name] or now - at < self._hold_s
+        }
+        return sorted(self._raised, key=STATUSES.index)

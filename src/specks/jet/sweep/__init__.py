@@ -1,0 +1,1 @@
+"""The map of drop states over the settings of a printer."""

@@ -1,0 +1,78 @@
+"""Which columns of a table of conditions are a printer's settings."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from specks.datasets.conditions import PIXEL_SIZE_HEADINGS, REMARK_HEADINGS, Conditions
+from specks.datasets.spreadsheet import find_heading
+from specks.errors import FileError
+from specks.jet.sweep.window import Setting
+from specks.progress import log
+
+# For each of a watcher's settings that a row may give: its headings, and their factors.
+OWN_COLUMNS = {
+    "um_per_px": dict.fromkeys(PIXEL_SIZE_HEADINGS, 1),
+    "frequency_hz": {"frequency_hz": 1, "frequency_khz": 1000},
+}
+# These tell recordings apart, or calibrate them, and are set on no printer.
+_COUNTERS = "no", "nr", "number", "id", "index", "row", "run", "sequence", "sequence no", "#"
+_ABOUT = "condition", "repeat", "take", "frames", "date", "time", "operator"
+_NOT_SETTINGS = *PIXEL_SIZE_HEADINGS, *_COUNTERS, *_ABOUT, *REMARK_HEADINGS
+_AMOUNT = re.compile(r"[+-]?[0-9][0-9.,]*\s*([^0-9]*)")
+
+
+def _levels(table: Conditions, *columns: str) -> set[Setting]:
+    return {tuple(row.values[column] for column in columns) for row in table.rows}
+
+
+def _refuse_numbers_as_text(table: Conditions, column: str) -> None:
+    """With a unit or a slip among them, numbers are read as text, which has no order."""
+    cells = {row.line: cell for row in table.rows if isinstance(cell := row.values[column], str)}
+    units = {line: match[1] for line, cell in cells.items() if (match := _AMOUNT.fullmatch(cell))}
+    if 2 * max(Counter(units.values()).values(), default=0) > len(cells):
+        line = next((line for line in cells if units.get(line) != ""), min(cells))
+        cause = f"{cells[line]!r} under {column!r} is not a number; a unit goes into the heading"
+        raise FileError(table.file, cause, line)
+
+
+def _varying(table: Conditions) -> list[str]:
+    """Less remarks, and any column that only restates an earlier one in other units."""
+    candidates = [c for c in table.columns if not find_heading([c], *_NOT_SETTINGS)]
+    chosen, passed_over = list[str](), list[str]()
+    for column in candidates:
+        if len((levels := _levels(table, column)) - {(None,)}) < 2:
+            continue
+        repeats = len(levels) < len(table.rows)
+        _refuse_numbers_as_text(table, column)
+        is_text = any(isinstance(value, str) for (value,) in levels)
+        is_remark = is_text and ((None,) in levels or not repeats)
+        restates = repeats and any(
+            len(_levels(table, other, column)) == len(_levels(table, other)) == len(levels)
+            for other in chosen
+        )
+        (passed_over if is_remark or restates else chosen).append(column)
+    chosen = chosen or candidates[:1]
+    for column in passed_over:
+        if column not in chosen:
+            log.info("%r is not taken for a setting; --by names those that are", column)
+    return chosen
+
+
+def _named(table: Conditions, name: str) -> str:
+    if (column := table.column(name)) is None:
+        raise FileError(table.file, f"has no column {name!r}, only {', '.join(table.columns)}")
+    return column
+
+
+def setting_columns(table: Conditions, wanted: Sequence[str] = ()) -> list[str]:
+    """The wanted ones, or else those that vary."""
+    chosen = list(dict.fromkeys(_named(table, name) for name in wanted)) or _varying(table)
+    if not chosen:
+        raise FileError(table.file, "has no column of settings; name one with --by")
+    for column in chosen:
+        _refuse_numbers_as_text(table, column)
+        if row := next((row for row in table.rows if row.values[column] is None), None):
+            cause = f"has nothing under {column!r}; fill it in, or name the settings with --by"
+            raise FileError(table.file, cause, row.line)
+    return chosen

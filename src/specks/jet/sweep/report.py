@@ -1,0 +1,146 @@
+"""A survey's folder: the map with sample frames, and its table."""
+
+import itertools
+import json
+from collections import defaultdict
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from specks.datasets.spreadsheet import value_text
+from specks.files import new_folder
+from specks.jet.monitor import status
+from specks.jet.picture import COLOURS
+from specks.jet.record import SHOWN, in_words
+from specks.jet.sweep.survey import CLEAN_SHARE, UNREADABLE, Recording, Survey
+from specks.jet.vision.reading import LABELS
+from specks.outputs.tables import Table
+from specks.reports.page import REPORT_FILE, data_uri, write_page
+from specks.reports.plots import plot
+
+# Colours that the colour-blind can tell apart (Okabe and Ito), and a shape for each.
+_MARKS = {
+    status.OK: ("#009e73", "o"),
+    status.SATELLITES: ("#d55e00", "D"),
+    status.TAILS: ("#e69f00", "^"),
+    status.NO_BREAKOFF: ("#0072b2", "s"),
+    status.NO_JET: ("#cc79a7", "v"),
+    status.NO_PICTURE: ("#555555", "X"),
+    status.DRIFT: ("#56b4e9", "P"),
+    UNREADABLE: ("#000000", "X"),
+}
+_MOST_PLOTS, _MOST_TICKS = 12, 8
+
+
+def _map(
+    survey: Survey, title: str, recordings: list[Recording], axes: tuple[int, ...]
+) -> dict[str, str]:
+    def places(chosen: list[Recording]) -> list[list[Any]]:
+        x, *y = ([recording.setting[axis] for recording in chosen] for axis in axes)
+        return [x, *(y or [[0] * len(x)])]
+
+    def paint(chart: Axes) -> None:
+        size = min(200, 9000 / len(recordings) ** 0.9)
+        for state, (colour, marker) in _MARKS.items():
+            if chosen := [recording for recording in recordings if recording.state == state]:
+                x, y = places(chosen)
+                chart.scatter(x, y, s=size, c=colour, marker=marker, label=state)
+        if best := [r for r in recordings if r.setting == survey.window.best]:
+            x, y = places(best)
+            chart.scatter(x, y, 3 * size, "none", edgecolors="black", label="recommended")
+        for set_ticks, values in zip(
+            (chart.set_xticks, chart.set_yticks), places(recordings), strict=True
+        ):
+            if len(set(values)) <= _MOST_TICKS and not isinstance(values[0], str):
+                set_ticks(sorted(set(values)))
+        chart.get_yaxis().set_visible(len(axes) > 1)
+        chart.margins(0.14)
+        chart.set_position((0.14, 0.14, 0.59, 0.76))
+        legend = chart.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        for handle in legend.legend_handles:
+            handle.set_sizes([50])  # type: ignore[union-attr]
+
+    x, *y = (survey.columns[axis] for axis in axes)
+    return plot(title, x, "".join(y), paint)
+
+
+def _maps(survey: Survey) -> list[dict[str, str]]:
+    """Over the two columns with most values, for each value of the rest; else for each pair."""
+    levels = [
+        len({r.setting[axis] for r in survey.recordings}) for axis in range(len(survey.columns))
+    ]
+    order = sorted(range(len(levels)), key=lambda axis: -levels[axis])
+    slices = defaultdict(list)
+    for recording in survey.recordings:
+        rest = (
+            f"{survey.columns[axis]} {value_text(recording.setting[axis])}" for axis in order[2:]
+        )
+        slices[", ".join(rest) or "Drop states"].append(recording)
+    if len(slices) <= _MOST_PLOTS:
+        return [_map(survey, *item, tuple(sorted(order[:2]))) for item in slices.items()]
+    pairs = itertools.islice(itertools.combinations(order, 2), _MOST_PLOTS)
+    return [
+        _map(survey, "Drop states, at any other setting", survey.recordings, pair) for pair in pairs
+    ]
+
+
+def _table(survey: Survey) -> tuple[list[str], list[list[object]]]:
+    words = [in_words(recording.values) for recording in survey.recordings]
+    known = [name for name in SHOWN if any(name in each for each in words)]
+    rows: list[list[object]] = [
+        [
+            recording.name,
+            *map(value_text, recording.setting),
+            recording.state,
+            f"{recording.clean_share:.0%} of {recording.frames}",
+            survey.row(recording)["margin"] or "–",
+            *(values.get(name, "–") for name in known),
+        ]
+        for recording, values in zip(survey.recordings, words, strict=True)
+    ]
+    return ["recording", *survey.columns, "state", "clean frames", "margin", *known], rows
+
+
+def _write_csv(path: Path, survey: Survey) -> None:
+    rows = list(map(survey.row, survey.recordings))
+    columns = (f"{name} (setting)" if name in rows[0] else name for name in survey.columns)
+    with closing(Table(path, ["recording", *columns, *list(rows[0])[2:]])) as table:
+        table.add(
+            [name, *settings.values(), *rest] for name, settings, *rest in map(dict.values, rows)
+        )
+
+
+def write_map(out: Path, survey: Survey, model: object) -> Path:
+    """Gives the report's path."""
+    samples = [
+        {
+            "uri": data_uri(recording.sample, "image/jpeg"),
+            "setting": survey.described(recording.setting),
+            "state": recording.state,
+            "colour": _MARKS[recording.state][0],
+            "is_best": recording.setting == survey.window.best,
+        }
+        for recording in survey.recordings
+        if recording.sample
+    ]
+    counts = [[survey.described(r.setting), *r.per_frame.values()] for r in survey.recordings]
+    with new_folder(out) as staging:
+        _write_csv(staging / "map.csv", survey)
+        (staging / "map.json").write_text(json.dumps(survey.summary(), indent=1), "utf-8")
+        write_page(
+            staging / REPORT_FILE,
+            "jet_map.html",
+            title="Operating window",
+            advice=survey.advice,
+            margin=survey.window.best and survey.window.margins[survey.window.best].inside,
+            clean_share=CLEAN_SHARE,
+            plots=_maps(survey),
+            table=_table(survey),
+            counts=(["setting", *LABELS], counts),
+            samples=samples,
+            colours=COLOURS,
+            facts={"Conditions": survey.file, "Model": model},
+        )
+    return out / REPORT_FILE

@@ -1,0 +1,158 @@
+"""Every recording in a table of conditions, watched and summed up."""
+
+import glob
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import simplejpeg
+
+from specks.datasets.conditions import Conditions, Row, read_conditions
+from specks.datasets.spreadsheet import value_text
+from specks.errors import FileError, validated
+from specks.files import name_order
+from specks.jet.monitor.status import NO_JET, OK
+from specks.jet.picture import drawn
+from specks.jet.readers import Readers
+from specks.jet.record import summary
+from specks.jet.settings import WatchSettings
+from specks.jet.sweep.columns import OWN_COLUMNS, setting_columns
+from specks.jet.sweep.window import Setting, Window, find_window
+from specks.jet.vision.reading import LABELS
+from specks.jet.watcher import Sight, Watcher
+from specks.progress import log, reported
+from specks.sources.reader import read_frames
+
+UNREADABLE = "unreadable"
+CLEAN_SHARE = 0.9  # of a recording's frames
+_MOST_RECORDINGS = 2000
+_SAMPLE_PIXELS, _ALL_SAMPLES_PIXELS = 150_000, 40_000_000  # so that the report opens quickly
+_SAMPLE_QUALITY = 75
+
+
+@dataclass(frozen=True)
+class Recording:
+    name: str
+    setting: Setting
+    state: str
+    frames: int = 0
+    clean_share: float = 0
+    values: dict[str, float | None] = field(default_factory=lambda: summary([]))
+    per_frame: dict[str, float] = field(default_factory=lambda: dict.fromkeys(LABELS, 0))
+    sample: bytes = b""  # a JPEG of a frame in that state
+
+
+@dataclass(frozen=True)
+class Survey:
+    file: Path
+    columns: list[str]
+    recordings: list[Recording]
+    window: Window
+
+    def described(self, setting: Setting) -> str:
+        pairs = zip(self.columns, setting, strict=True)
+        return ", ".join(f"{name} {value_text(value)}" for name, value in pairs)
+
+    @property
+    def advice(self) -> str:
+        if (best := self.window.best) is None:
+            return "No setting is clean, so none is recommended."
+        return f"Recommended: {self.described(best)}"
+
+    def row(self, recording: Recording) -> dict[str, Any]:
+        margin = self.window.margins.get(recording.setting)
+        return {
+            "recording": recording.name,
+            "settings": dict(zip(self.columns, recording.setting, strict=True)),
+            "state": recording.state,
+            "frames": recording.frames,
+            "clean_share": round(recording.clean_share, 3),
+            "margin": round(margin.inside, 2) if margin and math.isfinite(margin.inside) else None,
+            **recording.values,
+            **{f"{label}_per_frame": count for label, count in recording.per_frame.items()},
+        }
+
+    def summary(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        best = self.window.best
+        return {
+            "recommended": best and dict(zip(self.columns, best, strict=True)),
+            "recordings": list(map(self.row, self.recordings)),
+        }
+
+
+def _sources(table: Conditions, row: Row) -> list[Path]:
+    """A file, a folder, or a pattern such as `run3_*.png`."""
+    if (path := table.path(row)).exists():
+        return [path.absolute()]
+    names = glob.glob(row.name.replace("\\", "/"), root_dir=table.file.parent)
+    if not names:
+        raise FileError(table.file, f"{path}: no such file or folder", row.line)
+    return [table.file.parent.absolute() / name for name in sorted(names, key=name_order)]
+
+
+def _settings_for(table: Conditions, row: Row, settings: WatchSettings) -> WatchSettings:
+    own: dict[str, Any] = {}
+    for key, headings in OWN_COLUMNS.items():
+        for heading, factor in headings.items():
+            if (column := table.column(heading)) and (value := row.values[column]) is not None:
+                own[key] = value if isinstance(value, str) else value * factor
+    with validated(f"{table.file}:{row.line}"):
+        return settings.with_changes(own)
+
+
+def _summed_up(
+    row: Row, setting: Setting, sights: Iterable[Sight], sample_pixels: float
+) -> Recording:
+    records, samples = list[dict[str, Any]](), dict[str, Sight]()
+    states, labels = Counter[str](), Counter[str]()
+    doubted = 0  # first frames, whose drop had not yet been seen to fly
+    for sight in sights:
+        states[state := (sight.record["seen"] or [OK])[0]] += 1
+        doubted += doubted == len(records) and state == NO_JET and bool(sight.reading.mains)
+        labels.update(drop.label for drop in sight.reading.drops)
+        records.append(sight.record | {"drops": None})
+        samples.setdefault(state, sight)
+    if states[OK]:
+        states[NO_JET] -= doubted
+    clean_share = states[OK] / states.total()
+    del states[OK]
+    state = OK if clean_share >= CLEAN_SHARE else states.most_common(1)[0][0]
+    per_frame = {label: round(labels[label] / len(records), 2) for label in LABELS}
+    picture = drawn(samples[state], sample_pixels)
+    sample = simplejpeg.encode_jpeg(picture, _SAMPLE_QUALITY, colorsubsampling="444")
+    return Recording(
+        row.name, setting, state, len(records), clean_share, summary(records), per_frame, sample
+    )
+
+
+def survey(
+    file: Path, settings: WatchSettings, by: Sequence[str] = (), frames: int = 200
+) -> Survey:
+    """From the first `frames` of each recording. One that cannot be read counts as a fault."""
+    table = read_conditions(file)
+    if len(table.rows) > _MOST_RECORDINGS:
+        raise FileError(
+            file, f"has {len(table.rows):,} recordings; the limit is {_MOST_RECORDINGS:,}"
+        )
+    columns = setting_columns(table, by)
+    # A slip in the last row shows before the first is watched.
+    jobs = [(row, _sources(table, row), _settings_for(table, row, settings)) for row in table.rows]
+    sample_pixels = min(_ALL_SAMPLES_PIXELS / len(jobs), _SAMPLE_PIXELS)
+    recordings, is_clean = [], dict[Setting, bool]()
+    with closing(Readers()) as readers:
+        for row, sources, own in reported(jobs, len(jobs), "watching"):
+            setting = tuple(row.values[column] for column in columns)
+            sights = Watcher(own).watch(itertools.islice(read_frames(*sources), frames), readers)
+            try:
+                recordings.append(_summed_up(row, setting, sights, sample_pixels))
+            except FileError as error:
+                log.error("%s", error)
+                recordings.append(Recording(row.name, setting, UNREADABLE))
+            is_clean[setting] = is_clean.get(setting, True) and recordings[-1].state == OK
+    return Survey(file, columns, recordings, find_window(is_clean))

@@ -1,0 +1,109 @@
+"""The starter model on frames from any rig: it is shown dark drops of the size it was taught."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from specks import images
+from specks.detections import Detections
+from specks.jet.vision.bodies import weighted_median
+from specks.jet.vision.lighting import light_of, with_dark_liquid
+from specks.jet.vision.reading import SATELLITE
+from specks.runtime.detector import Detector
+
+STARTER = Path(__file__).with_name("starter.onnx")
+WORKING_RANGE = 18, 28  # of the main drops' diameter, as the model is shown them
+LEAST_MAIN_PX = 7
+_WORKING_PX = 22
+_MOST_WORKING_PIXELS = 8_000_000
+_CONFIDENCE, _SURE = 0.3, 0.4
+_TRAINED_LIGHT = 200
+_PLAIN_PX = 11  # a smaller drop is judged on the next finer frame
+_SPECK_SHARE = 1 / 5  # of the best drop so far: frames that are finer than this add nothing
+_MOST_CHECKED = 24  # findings at one scale
+
+
+class Guess(NamedTuple):
+    weight: float
+    diameter: float
+    is_inverted: bool
+
+
+def scale_for(drop_px: float, size: tuple[int, int]) -> float:
+    most = math.sqrt(_MOST_WORKING_PIXELS / math.prod(size))
+    return max(min(_WORKING_PX / max(drop_px, LEAST_MAIN_PX), most), 4 / min(size))
+
+
+def _find(detector: Detector, picture: NDArray) -> Detections:
+    shown = cv2.convertScaleAbs(picture, alpha=_TRAINED_LIGHT / max(light_of(picture), 1))
+    return detector.find(shown, shown.shape[1], shown.shape[0], _CONFIDENCE)
+
+
+def _darkened(grey: NDArray, is_inverted: bool) -> NDArray:
+    return with_dark_liquid(grey, True).clip(0) if is_inverted else grey
+
+
+def detect(detector: Detector, grey: NDArray, is_inverted: bool, scale: float) -> Detections:
+    found = _find(detector, _darkened(images.rescaled(grey, scale), is_inverted))
+    return replace(found, xyxy=found.xyxy / scale)
+
+
+def _head(picture: NDArray, xyxy: NDArray) -> tuple[float, float] | None:
+    """The diameter and contrast of the largest dark disc in a box, if at most a neck holds it.
+
+    At a wrong scale the detector takes nozzles, stretches of jet and whole trains for drops.
+    """
+    margin = 2 + 0.3 * min(xyxy[2:] - xyxy[:2])
+    x1, y1, x2, y2 = np.maximum(xyxy + margin * np.array([-1, -1, 1, 1]), 0).round().astype(int)
+    patch = cv2.blur(picture[y1:y2, x1:x2].astype(np.float32), (2, 2))
+    values = np.sort(patch, axis=None)
+    dark, light = values[len(values) // 32], values[len(values) * 3 // 4]
+    wet = (patch < (dark + light) / 2).astype(np.uint8)
+    outlines = cv2.findContours(wet, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    if not outlines:
+        return None
+    body = cv2.drawContours(np.zeros_like(wet), [max(outlines, key=cv2.contourArea)], 0, 1, -1)
+    inner = cv2.distanceTransform(np.pad(body, 1), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    diameter = 2 * float(inner.max())
+    held = int(body.sum()) - int(body[1:-1, 1:-1].sum())
+    return (diameter, float(light - dark)) if held < 0.7 * diameter else None
+
+
+def _heads(detector: Detector, grey: NDArray, level: int) -> Iterator[Guess]:
+    for is_inverted in (False, True):
+        picture = _darkened(grey, is_inverted)
+        found = _find(detector, picture)
+        found = found[found.confidence > _SURE]
+        if level:
+            found = found[np.array(found.labels, str) != SATELLITE]
+        for xyxy, confidence in zip(found.xyxy[:_MOST_CHECKED], found.confidence, strict=False):
+            if (head := _head(picture, xyxy)) and (head[0] >= _PLAIN_PX or not level):
+                diameter, contrast = head[0] * 2**level, head[1]
+                yield Guess(float(confidence) * (diameter * contrast) ** 2, diameter, is_inverted)
+
+
+def guesses(detector: Detector, grey: NDArray, least_px: float = 0) -> list[Guess]:
+    """The size of the main drops if they are dark, and if they are bright; the likelier first."""
+    pyramid = [grey]
+    while min(pyramid[-1].shape) >= 40 and max(pyramid[-1].shape) >= 80:
+        pyramid.append(images.rescaled(pyramid[-1], 0.5))
+    heads: list[Guess] = []
+    for level in reversed(range(len(pyramid))):
+        speck_px = _SPECK_SHARE * max(heads).diameter if heads else 0
+        if _WORKING_PX * 2**level < max(speck_px, 0.7 * least_px):
+            break
+        heads += (h for h in _heads(detector, pyramid[level], level) if h.diameter > least_px)
+    pooled = []
+    for is_inverted in {head.is_inverted for head in heads}:
+        weights, diameters, _ = np.array([h for h in heads if h.is_inverted == is_inverted]).T
+        pooled.append(Guess(weights.sum(), weighted_median(diameters, weights), is_inverted))
+    # To the other guess, the glints of drops are a train of their own.
+    return [
+        guess for guess in sorted(pooled, reverse=True) if 4 * guess.weight > max(pooled).weight
+    ]

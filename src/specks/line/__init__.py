@@ -1,0 +1,1 @@
+"""What both stations are made of: cameras, alarms, tags, PLC links and records."""

@@ -1,0 +1,71 @@
+"""What the training frames' pixels are like: channels, depth, levels and appearance."""
+
+from collections import Counter
+from typing import Literal
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from specks import images
+from specks.datasets.dataset import Sample, spread_over
+from specks.files import fingerprint
+from specks.runtime.card import Appearance, Preparation
+from specks.runtime.image_stats import ImageStats, image_stats
+from specks.runtime.prepare import prepare
+from specks.sources.reader import read_image, read_preview
+from specks.threads import map_ahead
+from specks.training.plan import Levels
+
+_FRAMES_SURVEYED = 48
+_COLOUR_NOISE = 2  # grey video saved as colour differs this much between channels
+
+
+def channels_and_white(samples: list[Sample]) -> tuple[Literal[1, 3], int]:
+    """Grey unless a frame has colour. 16-bit files get the depth that their values need."""
+
+    def look(sample: Sample) -> tuple[bool, int]:
+        pixels = read_preview(sample.image, 256)
+        has_colour = pixels.ndim == 3 and any(
+            cv2.absdiff(pixels[..., 1], pixels[..., other]).max() > _COLOUR_NOISE
+            for other in (0, 2)
+        )
+        if pixels.dtype == np.uint8:
+            return has_colour, 8
+        peak = int(cv2.medianBlur(np.ascontiguousarray(pixels), 3).max())  # less hot pixels
+        return has_colour, max(round(peak.bit_length() / 2 + 0.25) * 2, 10)
+
+    colours, bits = zip(*map_ahead(look, spread_over(samples, _FRAMES_SURVEYED)), strict=True)
+    return 3 if any(colours) else 1, 2 ** max(bits) - 1
+
+
+def load_prepared(sample: Sample, how: Preparation) -> tuple[NDArray, str]:
+    """A sample's prepared pixels and its file's fingerprint."""
+    frame = read_image(sample.image)
+    # Deep frames set the model's range, so in training they are taken as they are.
+    bits = how.white.bit_length() if how.white > 255 else None
+    return prepare(frame, how, bits=bits), fingerprint(sample.image)
+
+
+def levels_of(prepared: list[NDArray], how: Preparation) -> Levels:
+    sampled = [
+        images.sparse(frame, 64).reshape(-1, how.channels) for frame in spread_over(prepared, 200)
+    ]
+    shares = np.concatenate(sampled) / how.white
+    spread = max(float((shares**how.gamma).std(0).mean()), 1e-4)
+    return Levels(mean=tuple(shares.mean(0).tolist()), spread=spread)
+
+
+def appearance_of(samples: list[Sample], prepared: list[NDArray], white: int) -> Appearance:
+    looks = list(map_ahead(lambda frame: image_stats(frame, white), spread_over(prepared, 200)))
+    least, most = (
+        ImageStats(
+            **{
+                name: extreme(getattr(look, name) for look in looks)
+                for name in ImageStats.model_fields
+            }
+        )
+        for extreme in (min, max)
+    )
+    sizes = Counter((sample.width, sample.height) for sample in samples).most_common(16)
+    return Appearance(sizes_wh=tuple(size for size, _ in sizes), least=least, most=most)
