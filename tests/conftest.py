@@ -3,7 +3,7 @@ from contextlib import contextmanager
 
 import pytest
 from hypothesis import settings
-from support import write_set
+from support import STORED, write_set
 
 import specks
 
@@ -17,8 +17,11 @@ def shapes(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def run(shapes, tmp_path_factory):
-    return specks.train(shapes, tmp_path_factory.mktemp("run"), epochs=90, device="cpu")
+def run(tmp_path_factory):
+    """A copy of a stored run that was trained on the shapes."""
+    from specks.training.run import Run
+
+    return Run(shutil.copytree(STORED / "2/run", tmp_path_factory.mktemp("stored") / "run"))
 
 
 @pytest.fixture(scope="session")

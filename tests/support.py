@@ -16,6 +16,7 @@ from specks.datasets.dataset import Sample
 from specks.detections import Detections
 
 NAMES = ("disc", "square")
+STORED = Path(__file__).with_name("stored")
 _REAL = Path(__file__).parents[2] / "shared" / "data"
 
 

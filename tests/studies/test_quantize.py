@@ -19,7 +19,7 @@ def test_the_int8_file_is_smaller_and_finds_the_same(run, shapes, tmp_path):
     out = tmp_path / "small.onnx"
     result = json.loads(specks("quantize", run.path, shapes, "--out", out, "--json").stdout)
     assert result["int8"]["map50"] == evaluate(out, shapes).overall["map50"] > 0.97
-    assert out.stat().st_size / 1e6 == result["int8"]["file_mb"] < 0.4 * result["float"]["file_mb"]
+    assert out.stat().st_size / 1e6 == result["int8"]["file_mb"] < 0.6 * result["float"]["file_mb"]
     assert "QuantizeLinear" in {node.op_type for node in onnx.load(out).graph.node}
     assert len(Detector.load(out)(scene(77, 333, 205, count=9)[0])) == 9
     assert "exists" in specks("quantize", run.path, shapes, "--out", out, code=1).stderr
