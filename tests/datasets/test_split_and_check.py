@@ -1,5 +1,6 @@
 import shutil
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from specks.cli import data
 from specks.datasets.check import check_dataset
 from specks.datasets.load import load_dataset
 from specks.datasets.picking import save_varied
-from specks.datasets.split import split_samples
+from specks.datasets.split import hold_out_validation, split_samples
 from specks.errors import SpecksError
 from specks.sources import live
 from specks.sources.frame import Frame
@@ -114,3 +115,35 @@ def test_a_twin_outside_the_split_folders_is_no_leak_from_train(tmp_path):
     (twin,) = check_dataset(tmp_path).problems
     assert "duplicate" in twin.message
     assert "leak" not in twin.message
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        lambda i: f"{'huge' if i > 1 else 'tiny'}_{i}",
+        lambda i: f"{'ab'[i % 2]}/frame{i}",
+        lambda i: f"clip{i // 25}_{i}",
+    ],
+    ids=["huge and tiny", "two conditions", "four recordings"],
+)
+def test_odd_groupings_still_give_the_shares_asked_for(recordings, name):
+    samples = [replace(s, name=f"{name(i)}.png") for i, s in enumerate(recordings)]
+    training, validation = hold_out_validation(samples)
+    assert 8 <= len(validation) == 100 - len(training) <= 12
+    assert {s.class_id[0] for s in validation} == {0, 1}
+    assert [s.name for s in hold_out_validation(samples)[1]] == [s.name for s in validation]
+    sizes = Counter(s.split for s in split_samples(samples, (6, 3, 1)))
+    assert [sizes[name] for name in ("train", "val", "test")] == pytest.approx([60, 30, 10], 0.25)
+
+
+def test_exposures_of_a_part_stay_together_and_empty_images_are_shared(tmp_path):
+    for part in range(40):
+        pixels, xyxy, classes = scene(part)
+        for exposure in range(3):
+            name = f"exp{exposure}_{part}"
+            glare = np.linspace(0, 4 * exposure, 128) + pixels * (0.5 + 0.2 * exposure)
+            write(tmp_path / f"{name}.png", glare.astype(np.uint8))
+            write(tmp_path / f"{name}.txt", yolo_rows(xyxy, classes, 128, 96) if part % 2 else "")
+    training, validation = hold_out_validation(load_dataset(tmp_path).samples)
+    assert Counter(s.is_object.any() for s in validation) == {True: 6, False: 6}
+    assert not {s.name[5:] for s in training} & {s.name[5:] for s in validation}

@@ -17,8 +17,8 @@ from specks.sources.reader import read_preview
 from specks.threads import map_ahead
 
 _SIDE = 32
-_MIN_CORRELATION = 0.985
-_MIN_LABEL_OVERLAP = 0.6
+# The least correlation of two thumbnails, and the least overlap of their boxes' cells.
+_ALIKE, _RELATED = (0.985, 0.6), (0.8, 0.4)
 _TABLES, _KEY_BITS, _NEIGHBOURS = 6, 20, 2
 _CHUNK = 4096
 
@@ -29,7 +29,7 @@ def thumbnail(pixels: NDArray) -> NDArray:
 
 
 def _label_cells(sample: Sample) -> NDArray:
-    """The thumbnail's cells that boxes touch, as packed bits."""
+    """Return the thumbnail's cells that boxes touch, as packed bits."""
     cells = np.zeros((_SIDE, _SIDE), bool)
     scaled = sample.xyxy * (_SIDE / np.array([sample.width, sample.height] * 2))
     for x1, y1, x2, y2 in scaled.clip(0, _SIDE - 1).astype(int).tolist():
@@ -44,30 +44,25 @@ def _unit(thumbnails: NDArray) -> NDArray:
 
 
 def pairs_sharing(keys: Iterable[Hashable]) -> NDArray:
-    """(n, 2) rows that link each item to the first with the same key."""
+    """Return (n, 2) rows that link each item to the first with the same key."""
     first: dict[Hashable, int] = {}
     pairs = [(first.setdefault(key, row), row) for row, key in enumerate(keys)]
     return np.array([pair for pair in pairs if pair[0] != pair[1]], int).reshape(-1, 2)
 
 
 def groups(count: int, *links: NDArray) -> NDArray:
-    """For each item, the first item that it is linked to, directly or not."""
-    parent = list(range(count))
+    """Return, for each item, the first item that it is linked to, directly or not."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
 
-    def root(item: int) -> int:
-        while parent[item] != item:
-            parent[item] = parent[parent[item]]
-            item = parent[item]
-        return item
-
-    for first, second in np.concatenate(links).tolist():
-        low, high = sorted((root(first), root(second)))
-        parent[high] = low
-    return np.array([root(item) for item in range(count)], int)
+    pairs = np.concatenate(links)
+    graph = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(count, count))
+    _, component = connected_components(graph, directed=False)
+    return np.unique(component, return_index=True)[1][component]
 
 
 def _candidates(thumbnails: NDArray) -> NDArray:
-    """Neighbours in name order, and in several orders that put similar pictures side by side."""
+    """Pair up neighbours in name order, and in orders that put similar pictures side by side."""
     rng = np.random.default_rng(0)
     directions = rng.standard_normal((_SIDE**2, _TABLES * _KEY_BITS), np.float32)
     chunks = np.array_split(thumbnails, len(thumbnails) // _CHUNK + 1)
@@ -83,29 +78,32 @@ def _candidates(thumbnails: NDArray) -> NDArray:
     return np.c_[codes // len(thumbnails), codes % len(thumbnails)]
 
 
-def _alike(thumbnails: NDArray, cells: NDArray) -> NDArray:
-    """From a fixed camera all frames look alike, so the boxes must lie alike too."""
-    candidates, alike = _candidates(thumbnails), []
+def _similar(
+    candidates: NDArray, thumbnails: NDArray, cells: NDArray, correlation: float, overlap: float
+) -> NDArray:
+    """Keep the pairs that look alike. A fixed camera's frames all do, so boxes must match too."""
+    alike = []
     for pairs in np.array_split(candidates, len(candidates) // _CHUNK + 1):
         first, second = cells[pairs[:, 0]], cells[pairs[:, 1]]
         shared, either = (
             np.bitwise_count(bits).sum(1) for bits in (first & second, first | second)
         )
-        pairs = pairs[shared >= _MIN_LABEL_OVERLAP * either]
+        pairs = pairs[shared >= overlap * either]
         first, second = _unit(thumbnails[pairs[:, 0]]), _unit(thumbnails[pairs[:, 1]])
-        alike.append(pairs[np.einsum("ij,ij->i", first, second) >= _MIN_CORRELATION])
+        alike.append(pairs[np.einsum("ij,ij->i", first, second) >= correlation])
     return np.concatenate(alike)
 
 
 @dataclass(frozen=True, eq=False)
 class Similarity:
     identical: NDArray  # (n, 2) rows of the samples
-    alike: NDArray
+    alike: NDArray  # near-duplicates
+    related: NDArray  # these, and other shots of the same part, such as at another exposure
     unreadable: list[Problem]
 
 
 def compare_images(samples: list[Sample]) -> Similarity:
-    """Decodes every image, so it also finds the damaged ones."""
+    """Find the images that resemble each other, and those that cannot be decoded."""
 
     def look(sample: Sample) -> tuple[bytes, NDArray] | FileError:
         try:
@@ -126,13 +124,14 @@ def compare_images(samples: list[Sample]) -> Similarity:
             thumbnails[row] = seen[1]
     identical = pairs_sharing(digests)
     if len(samples) < 2:
-        return Similarity(identical, identical, unreadable)
+        return Similarity(identical, identical, identical, unreadable)
     cells = np.array([_label_cells(sample) for sample in samples])
-    return Similarity(identical, _alike(thumbnails, cells), unreadable)
+    related = _similar(_candidates(thumbnails), thumbnails, cells, *_RELATED)
+    return Similarity(identical, _similar(related, thumbnails, cells, *_ALIKE), related, unreadable)
 
 
 def identical_files(samples: list[Sample], others: list[Sample]) -> set[Sample]:
-    """The samples whose file is a copy of one of the others'. Only equal sizes are read."""
+    """Return the samples whose file is a copy of one of the others'."""
     sizes = (
         {sample: sample.image.stat().st_size for sample in (*samples, *others)} if others else {}
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from specks.datasets.dataset import Dataset, Sample, class_counts
 from specks.datasets.similarity import identical_files
-from specks.datasets.split import split_samples
+from specks.datasets.split import hold_out_validation
 from specks.errors import FileError, SpecksError, TooFewToSplit
 from specks.files import StrPath
 from specks.networks.catalogue import MODELS, Options, preset
@@ -23,8 +23,6 @@ from specks.training.pool import FramePool
 from specks.training.recipes import RECIPES, CropRecipe, FrameRecipe
 
 DEFAULT_MINUTES = 3.0
-_HOLD_OUT = 0.1
-_MOST_HELD_OUT = 500
 _MOST_PRUNED = 0.75
 
 
@@ -129,13 +127,11 @@ def training_and_validation(dataset: Dataset) -> tuple[list[Sample], list[Sample
         raise FileError(dataset.path, "has no labelled objects to train on")
     validation = dataset.split("val")
     if not any(sample.is_object.any() for sample in validation):
-        share = min(_HOLD_OUT, _MOST_HELD_OUT / len(training))
         try:
-            parts = split_samples(training, (1 - share, share))
+            training, validation = hold_out_validation(training)
         except TooFewToSplit:
             log.warning("too few images to hold any out: scores come from the training images")
             return training, training
-        training, validation = ([s for s in parts if s.split == name] for name in ("train", "val"))
     counts = [class_counts(part, len(dataset.class_names)) for part in (training, validation)]
     for class_id in np.flatnonzero((counts[0] == 0) & (counts[1] > 0)):
         log.warning("class %r has no box to train on", dataset.class_names[class_id])
