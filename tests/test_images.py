@@ -4,6 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from specks import images
+from specks.runtime import tiles
+from specks.runtime.card import Tiling
 
 
 @given(st.sampled_from([0.125, 0.25, 0.4, 0.5, 0.8, 1.7]), st.integers(400, 420))
@@ -23,4 +25,5 @@ def test_a_padded_resize_is_opencvs_with_a_border(scale, width, height, is_grey)
     plain = cv2.resize(pixels, None, fx=scale, fy=scale)
     below, right = (-side % 16 for side in plain.shape[:2])
     expected = cv2.copyMakeBorder(plain, 0, below, 0, right, cv2.BORDER_CONSTANT, value=fill)
-    assert np.array_equal(images.rescaled(pixels, scale, 16, fill), expected)
+    tiling = Tiling(strides=(8,), multiple=16, fill=fill, tile_wh=(99, 99), margin=0)
+    assert np.array_equal(tiles.rescaled(pixels, scale, tiling), expected)

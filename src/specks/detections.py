@@ -32,11 +32,12 @@ class Detections:
         )
 
     @property
-    def labels(self) -> list[str]:
-        return [self.class_names[index] for index in self.class_id.tolist()]
+    def labels(self) -> NDArray:
+        """The class name of each finding, as an (n,) array of `str`."""
+        return np.array(self.class_names, object)[self.class_id]
 
     def to_records(self) -> list[dict[str, Any]]:
-        """The findings as `specks detect --json` prints them."""
+        """A dict of `label`, `confidence` and `xyxy` for each finding, ready for JSON."""
         confidences = self.confidence.astype(float).round(5).tolist()
         corners = self.xyxy.astype(float).round(2).tolist()
         return [

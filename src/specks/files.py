@@ -43,7 +43,8 @@ def walk(folder: StrPath, _above: frozenset[str] = frozenset()) -> Iterator[str]
 
 
 def read_bytes(path: StrPath, limit_mb: int) -> bytes:
-    with wrap_file_errors(path, "cannot be read"), open(path, "rb", buffering=0) as file:
+    unreadable = wrap_file_errors(path, "cannot be read", ValueError)  # a NUL in its name
+    with unreadable, open(path, "rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
         if size > limit_mb * 1_000_000:
             raise FileError(path, f"is {size / 1e6:,.0f} MB; the limit is {limit_mb:,} MB")

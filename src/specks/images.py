@@ -32,6 +32,8 @@ def check_size(source: object, width: int, height: int) -> None:
 def checked(pixels: NDArray, source: object) -> NDArray:
     """`pixels` as grey or RGB, without an alpha channel."""
     if pixels.dtype not in (np.uint8, np.uint16):
+        if pixels.dtype.newbyteorder() == np.uint16:
+            return checked(pixels.astype(np.uint16), source)
         raise FileError(source, f"has {pixels.dtype} pixels; only uint8 and uint16 are supported")
     if pixels.size == 0 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (1,), (3,), (4,)):
         raise FileError(source, f"has shape {pixels.shape}; expected H×W or H×W×3")
@@ -63,24 +65,23 @@ def with_channels(pixels: NDArray, channels: int) -> NDArray:
     return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY if channels == 1 else cv2.COLOR_GRAY2RGB)
 
 
-def rescaled(
-    pixels: NDArray, scale: float, multiple: int = 1, fill: int | tuple[int, ...] = 0
-) -> NDArray:
-    """Resized so that a point at x lands at exactly x · scale.
+def halved(pixels: NDArray, scale: float) -> tuple[NDArray, float]:
+    """The pixels, halved until the scale that remains is 0.5 or more, and that scale.
 
-    If it is resized, `fill` pads its sides to a `multiple`, which costs less than padding later.
+    Halving is several times faster than any other resize that averages.
     """
+    while scale < 0.5:
+        pixels, scale = rescaled(pixels, 0.5), 2 * scale
+    return pixels, scale
+
+
+def rescaled(pixels: NDArray, scale: float, out: NDArray | None = None) -> NDArray:
+    """Resize so that a point at x lands at exactly x · scale."""
     if scale == 1:
         return pixels
-    if scale < 0.5:  # halving is several times faster than any other averaging resize
-        return rescaled(rescaled(pixels, 0.5), 2 * scale, multiple, fill)
-    height, width = (round(side * scale) for side in pixels.shape[:2])
-    padded = (side + -side % multiple for side in (height, width))
-    canvas = np.empty((*padded, *pixels.shape[2:]), pixels.dtype)
-    canvas[height:], canvas[:height, width:] = fill, fill
+    pixels, scale = halved(pixels, scale)
     method = cv2.INTER_AREA if scale == 0.5 else cv2.INTER_LINEAR
-    cv2.resize(pixels, None, canvas[:height, :width], scale, scale, method)
-    return canvas
+    return cv2.resize(pixels, None, out, scale, scale, method)
 
 
 def sparse(pixels: NDArray, side: int = 256) -> NDArray:

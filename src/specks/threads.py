@@ -1,18 +1,21 @@
 """Work on other threads, with bounded memory."""
 
+import ctypes
 import os
+import platform
 import queue
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
 from itertools import islice
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 def core_numbers() -> list[int]:
@@ -26,10 +29,16 @@ def usable_cores() -> int:
     return len(core_numbers())
 
 
-@cache  # once is enough, and a second block would be cleared byte by byte
 def keep_freed_memory() -> None:
-    """Having freed a block this large, glibc keeps smaller ones: no page faults for every frame."""
-    bytes(30_000_000)
+    """Tell glibc to reuse freed blocks of up to 32 MB rather than return them to the system.
+
+    Otherwise a frame's temporary arrays may be paged in anew on every call, which makes detection
+    in 16-bit frames about 30% slower. The values are the highest that glibc's own tuning reaches.
+    """
+    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 
 def give_way() -> None:

@@ -1,3 +1,4 @@
+import io
 import json
 import subprocess
 import sys
@@ -10,7 +11,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import scene, write
+from PIL import Image
+from support import STORED, scene, write
 from torchvision.ops import nms
 
 from specks import Detector, SpecksError
@@ -21,10 +23,21 @@ from specks.runtime.decode import merge
 from specks.sources.frame import Frame
 
 
+@pytest.fixture(scope="module")
+def run():
+    return STORED / "2" / "run"
+
+
+@pytest.fixture(scope="module")
+def detector(run):
+    return Detector.load(run)
+
+
 def same(first, second, pixels=0.01):
     order = [np.lexsort((found.xyxy[:, :2] // 4).T) for found in (first, second)]
     first, second = first[order[0]], second[order[1]]
-    return first.labels == second.labels and np.allclose(first.xyxy, second.xyxy, atol=pixels)
+    labels = first.labels.tolist() == second.labels.tolist()
+    return labels and np.allclose(first.xyxy, second.xyxy, atol=pixels)
 
 
 @pytest.mark.parametrize("size", [(128, 96), (37, 1020), (1001, 67)])
@@ -40,7 +53,7 @@ def test_objects_are_found_in_frames_of_any_shape(detector, size):
 @pytest.mark.parametrize("size", [(1, 1), (1, 500), (7, 3)])
 def test_tiny_frames_give_empty_results(detector, size):
     found = detector(np.full(size, 70, np.uint8))
-    assert (found.xyxy.shape, found.labels) == ((0, 4), [])
+    assert (found.xyxy.shape, found.labels.shape) == ((0, 4), (0,))
 
 
 def test_the_model_decides_the_channels_and_depth(detector, tmp_path):
@@ -49,6 +62,70 @@ def test_the_model_decides_the_channels_and_depth(detector, tmp_path):
     views = [rgba, rgba[..., :3], grey[..., None], np.asfortranarray(grey)]
     for frame in [*views, write(tmp_path / "a.png", rgba), grey.astype(np.uint16) * 257]:
         assert same(detector(frame), detector(grey))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("mode", ["L", "LA", "La", "P", "PA", "RGB", "RGBA", "RGBa", "RGBX", "CMYK", "YCbCr", "HSV", "LAB"])  # fmt: skip
+def test_pil_images_of_every_mode_are_taken(detector, mode):
+    grey = scene(901)[0]
+    between = {"La": "LA", "RGBa": "RGBA", "HSV": "RGB", "LAB": "RGB"}.get(mode, mode)
+    image = Image.fromarray(grey).convert(between).convert(mode)
+    assert same(detector(image), detector(grey), pixels=0.2)
+
+
+def test_deep_and_binary_pil_images_are_taken(detector):
+    grey = scene(901)[0]
+    for dtype in ("<u2", ">u2", "i4"):
+        deep = (grey.astype(int) * 257).astype(dtype)
+        assert same(detector(Image.fromarray(deep)), detector(grey))
+    assert same(detector(Image.fromarray(grey > 150)), detector((grey > 150) * np.uint8(255)))
+
+
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "WEBP", "JPEG"])
+def test_bytes_and_pil_images_are_turned_upright(detector, kind):
+    grey, exif, file = scene(901)[0], Image.Exif(), io.BytesIO()
+    exif[0x0112] = 6
+    options = {} if kind == "TIFF" else {"quality": 100}
+    Image.fromarray(np.rot90(grey)).save(file, kind, exif=exif, **options)
+    for frame in (file.getvalue(), bytearray(file.getvalue()), Image.open(file)):
+        assert same(detector(frame), detector(grey), pixels=0.3)
+
+
+def test_a_list_of_frames_gives_a_list(detector):
+    frames = [scene(seed, count=seed)[0] for seed in (1, 3)]
+    assert [len(found) for found in detector([frames[0], Image.fromarray(frames[1])])] == [1, 3]
+    assert detector([]) == []
+    with pytest.raises(SpecksError, match="frame 1: must be"):
+        detector([frames[0], None])
+
+
+def test_labels_select_findings(detector):
+    pixels, _, class_id = scene(900)
+    found = detector(pixels)
+    assert len(found[found.labels == "square"]) == class_id.sum()
+    assert len(found[:0][found[:0].labels == "square"]) == 0
+    assert json.loads(json.dumps(found.to_records()))[0]["label"] == found.labels[0]
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [None, 3, {}, b"", b"II*", b"\x89PNG", "no.png", "a\0.png", "", [[1, 2]], np.zeros(3, "u1"), np.array(None), np.zeros((9, 9), "i2"), Image.new("F", (9, 9)), Image.new("I", (9, 9), -1), Image.new("L", (0, 0))],
+)  # fmt: skip
+def test_what_is_no_frame_is_a_specks_error(detector, frame):
+    with pytest.raises(SpecksError):
+        detector(frame)
+
+
+def test_bad_options_are_specks_errors(detector, run):
+    for value in (-1, 9999, 8.5, "8", float("nan")):
+        for name in ("bits", "min_confidence"):
+            with pytest.raises(SpecksError, match=name):
+                detector(scene(1)[0], **{name: value})
+        for name in ("threads", "device"):
+            with pytest.raises(SpecksError, match=name):
+                Detector.load(run, **{name: value})
+    with pytest.raises(SpecksError, match="path"):
+        Detector.load(None)
 
 
 def test_an_ambiguous_depth_is_refused_until_it_is_stated(detector):
@@ -101,7 +178,7 @@ def test_a_broken_network_is_an_error_not_an_empty_frame(detector):
 
 
 def test_foreign_and_future_files_are_refused(run, tmp_path):
-    model = onnx.load(run.model)
+    model = onnx.load(run / "model.onnx")
     card = json.loads(model.metadata_props[0].value)
     future = {"specks": json.dumps(card | {"format_version": 99})}
     for metadata, cause in ((future, "upgrade Specks"), ({}, "not written by Specks")):
@@ -109,7 +186,7 @@ def test_foreign_and_future_files_are_refused(run, tmp_path):
         with pytest.raises(SpecksError, match=cause):
             Detector.load(write(tmp_path / "m.onnx", model.SerializeToString()))
     with pytest.raises(SpecksError, match="not a readable ONNX"):
-        Detector.load(write(tmp_path / "m.onnx", run.model.read_bytes()[:999]))
+        Detector.load(write(tmp_path / "m.onnx", (run / "model.onnx").read_bytes()[:999]))
 
 
 def test_detecting_needs_only_the_base_install(run):

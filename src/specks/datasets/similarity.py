@@ -107,7 +107,7 @@ def compare_images(samples: list[Sample]) -> Similarity:
 
     def look(sample: Sample) -> tuple[bytes, NDArray] | FileError:
         try:
-            pixels = np.ascontiguousarray(read_preview(sample.image, 2 * _SIDE))
+            pixels = np.ascontiguousarray(read_preview(sample.image, 2 * _SIDE).pixels)
         except FileError as error:
             return error
         return hashlib.sha256(pixels.data).digest(), thumbnail(pixels)

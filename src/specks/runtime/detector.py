@@ -1,14 +1,16 @@
 """The one path from a frame to boxes."""
 
 import math
+import os
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, Self, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from specks import boxes, images
 from specks.detections import Detections
+from specks.errors import SpecksError
 from specks.files import StrPath
 from specks.runtime import tiles
 from specks.runtime.card import ModelCard, read_card
@@ -16,13 +18,14 @@ from specks.runtime.decode import VOTER_SHARE, decode, merge
 from specks.runtime.prepare import prepare
 from specks.runtime.session import Session, read_model
 from specks.sources.frame import Frame
-from specks.sources.reader import read_image
+from specks.sources.reader import ImageLike, as_frame
 from specks.threads import keep_freed_memory
 
 Network = Callable[[NDArray], Sequence[NDArray]]
 
 _LEAST_CONFIDENCE = 1e-3
 _PIXELS_AT_ONCE = 500_000
+_NUMBERS = float, int, np.floating, np.integer
 
 
 class Detector:
@@ -36,6 +39,8 @@ class Detector:
     @classmethod
     def load(cls, model: StrPath, *, device: str = "cpu", threads: int | None = None) -> Self:
         """Open a `model.onnx`, or the one in a run folder. `device` is cpu, cuda or cuda:N."""
+        if not isinstance(model, str | os.PathLike):
+            raise SpecksError(f"the model must be a path, not {type(model).__name__}")
         return cls.of(*read_model(model), device=device, threads=threads)
 
     @classmethod
@@ -48,31 +53,49 @@ class Detector:
     def class_names(self) -> tuple[str, ...]:
         return self.card.class_names
 
+    @overload
+    def __call__(
+        self, frame: ImageLike, *, min_confidence: float | None = None, bits: int | None = None
+    ) -> Detections: ...
+
+    @overload
     def __call__(
         self,
-        frame: StrPath | NDArray | Frame,
+        frame: list[Any] | tuple[ImageLike, ...],
         *,
         min_confidence: float | None = None,
         bits: int | None = None,
-    ) -> Detections:
-        """Detect in an image file, a Frame, or an H×W or H×W×3 (RGB) array of uint8 or uint16.
+    ) -> list[Detections]: ...
 
-        `min_confidence` replaces the model's own thresholds. `bits` says how many bits a uint16
-        frame uses, where that differs from the model's training frames.
+    def __call__(
+        self, frame: Any, *, min_confidence: float | None = None, bits: int | None = None
+    ) -> Detections | list[Detections]:
+        """Detect in one frame, or in each of a list of frames.
+
+        A frame is a path, an image file's bytes, a PIL image, a Frame, or an H×W or H×W×3 (RGB)
+        array of uint8 or uint16. `min_confidence` replaces the model's own thresholds. `bits` says
+        how many bits a uint16 frame uses.
         """
-        if isinstance(frame, np.ndarray):
-            frame = Frame(images.checked(frame, "the frame"), "the frame")
-        elif not isinstance(frame, Frame):
-            frame = read_image(frame)
-        if bits is not None and not 8 <= bits <= 16:
-            raise ValueError(f"bits must be 8 to 16, got {bits}")
-        prepared = self.prepare(frame, bits, padded=True)
-        return self.find(prepared, frame.width, frame.height, min_confidence)
+        if bits is not None and not (isinstance(bits, int | np.integer) and 8 <= bits <= 16):
+            raise SpecksError(f"bits must be a whole number from 8 to 16, not {bits!r}")
+        if isinstance(frame, (list, tuple)):
+            return [
+                self(as_frame(one, f"frame {index}"), min_confidence=min_confidence, bits=bits)
+                for index, one in enumerate(frame)
+            ]
+        frame, how = as_frame(frame), self.card.preparation
+        width, height, pixels = frame.width, frame.height, frame.pixels
+        if pixels.itemsize == 1 and how.white == 255 and (how.channels == 1 or pixels.ndim == 3):
+            # No value changes after the resize, so the padding can be there already.
+            pixels = images.with_channels(pixels, how.channels)
+            prepared = tiles.rescaled(pixels, how.scale_for(width, height), self.card.tiling)
+        else:
+            prepared = self.prepare(frame, bits)
+        return self.find(prepared, width, height, min_confidence)
 
-    def prepare(self, frame: Frame, bits: int | None = None, *, padded: bool = False) -> NDArray:
-        """At the model's scale and depth. `padded` allows padding, for a frame only `find` gets."""
-        card, tiling = self.card, self.card.tiling if padded else None
-        return prepare(frame, card.preparation, usual=card.appearance, bits=bits, tiling=tiling)
+    def prepare(self, frame: Frame, bits: int | None = None) -> NDArray:
+        """The frame at the model's scale and depth."""
+        return prepare(frame, self.card.preparation, usual=self.card.appearance, bits=bits)
 
     def find(
         self, prepared: NDArray, width: int, height: int, min_confidence: float | None = None
@@ -80,8 +103,8 @@ class Detector:
         """Detect in a prepared frame, whose original was `width` by `height`."""
         thresholds = self._thresholds
         if min_confidence is not None:
-            if not 0 <= min_confidence <= 1:
-                raise ValueError(f"min_confidence must be 0 to 1, got {min_confidence}")
+            if not (isinstance(min_confidence, _NUMBERS) and 0 <= min_confidence <= 1):
+                raise SpecksError(f"min_confidence must be from 0 to 1, not {min_confidence!r}")
             thresholds = np.full_like(thresholds, max(min_confidence, _LEAST_CONFIDENCE))
         # Every voter is let in, so that a box does not move with the threshold.
         floor = VOTER_SHARE * float(thresholds.min())

@@ -1,6 +1,7 @@
 """A model file on ONNX Runtime."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
@@ -13,6 +14,7 @@ from specks.threads import usable_cores
 
 MODEL_FILE = "model.onnx"
 _MAX_MODEL_MB = 1000
+_MAX_THREADS = 1024
 _ERRORS_ONLY = 3
 
 
@@ -48,15 +50,17 @@ class Session:
         threads: int | None = None,
     ) -> None:
         onnxruntime = import_onnxruntime()
-        kind, _, number = device.partition(":")
-        if kind not in ("cpu", "cuda"):
+        if not re.fullmatch("cpu|cuda(:[0-9]+)?", device := str(device)):
             raise SpecksError(f"unknown device {device!r}; expected cpu, cuda or cuda:N")
+        if threads is not None and threads not in range(_MAX_THREADS + 1):
+            raise SpecksError(f"threads must be from 1 to {_MAX_THREADS}, not {threads!r}")
+        kind, _, number = device.partition(":")
         provider = f"{kind.upper()}ExecutionProvider"
         no_cuda = SpecksError("CUDA needs a GPU, and onnxruntime-gpu in place of onnxruntime")
         if provider not in onnxruntime.get_available_providers():
             raise no_cuda
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads or min(usable_cores(), 8)
+        options.intra_op_num_threads = int(threads or min(usable_cores(), 8))
         options.log_severity_level = _ERRORS_ONLY
         # Threads that spin between frames take the cores from resizing and decoding.
         options.add_session_config_entry("session.force_spinning_stop", "1")

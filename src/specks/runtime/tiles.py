@@ -5,8 +5,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
+import numpy as np
 from numpy.typing import NDArray
 
+from specks import images
 from specks.runtime.card import Tiling
 
 
@@ -38,6 +40,19 @@ def layout(width: int, height: int, tiling: Tiling) -> list[tuple[Span, Span]]:
     """The x and y span of each tile. All tiles have one size, and their cores cover the frame."""
     columns = _spans(width, tiling.tile_wh[0], tiling)
     return [(x, y) for y in _spans(height, tiling.tile_wh[1], tiling) for x in columns]
+
+
+def rescaled(pixels: NDArray, scale: float, tiling: Tiling) -> NDArray:
+    """Resize straight into a padded array, which saves `cut` a copy of the whole frame."""
+    if scale == 1:
+        return pixels
+    pixels, scale = images.halved(pixels, scale)
+    height, width = round(pixels.shape[0] * scale), round(pixels.shape[1] * scale)
+    size = round_up(height, tiling.multiple), round_up(width, tiling.multiple)
+    canvas = np.empty(size + pixels.shape[2:], pixels.dtype)
+    canvas[height:], canvas[:height, width:] = tiling.fill, tiling.fill
+    images.rescaled(pixels, scale, out=canvas[:height, :width])
+    return canvas
 
 
 def cut(pixels: NDArray, x: Span, y: Span, fill: tuple[int, ...]) -> NDArray:

@@ -26,6 +26,7 @@ def read(path: StrPath) -> Iterator[Frame]:
         width, height = file.sizes["X"], file.sizes["Y"]
         images.check_size(path, width, height)
         um_per_px, bits = _um_per_px(file), file.attributes.bitsPerComponentSignificant
+        bits = bits if bits < 16 else None  # 16 may be only the size of a stored value
         channels = file.sizes.get("C", 1)
         for number, place in enumerate(file.loop_indices):
             # A copy: the library's array is a view of the file, and dies with it.

@@ -1,9 +1,11 @@
 """PNG, JPEG, BMP and WebP files."""
 
+import io
 import re
 import struct
+import warnings
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import cv2
 import numpy as np
@@ -31,6 +33,9 @@ _PLAIN_PNG = re.compile(rb"\x89PNG.{8}IHDR(.{8}).{13}IDAT", re.DOTALL)
 # libjpeg's warnings about files whose pixels are all there.
 _HARMLESS = re.compile("extraneous bytes|Invalid SOS|unknown JFIF|Unknown Adobe|bad ICC")
 
+# Pillow warns of odd EXIF blocks, which cameras often write. `catch_warnings` is not thread-safe.
+warnings.filterwarnings("ignore", "(Possibly c|C)orrupt EXIF|Metadata Warning|Truncated File Read")
+
 
 class _Header(NamedTuple):
     width: int
@@ -40,21 +45,26 @@ class _Header(NamedTuple):
     is_grey: bool
 
 
-def _read_header(path: StrPath) -> _Header:
-    damaged = wrap_file_errors(path, "has a damaged header", SyntaxError, ValueError)
-    with damaged, open(path, "rb") as file:
+def _orientation(image: Image.Image) -> int:
+    """An EXIF block that cannot be parsed counts as none, as it does in viewers."""
+    try:
+        # The base class reads the header alone, where a PNG's method decodes all its pixels.
+        return Image.Image.getexif(image).get(_ORIENTATION_TAG, 1)
+    except (SyntaxError, ValueError, struct.error):
+        return 1
+
+
+def _read_header(file: BinaryIO, name: object) -> _Header:
+    with wrap_file_errors(name, "has a damaged header", SyntaxError, ValueError):
+        file.seek(0)
         signature = file.read(2)
         if signature not in _READERS:
             cause = "is not a PNG, JPEG, BMP or WebP image" if signature else "is empty"
-            raise FileError(path, cause)
+            raise FileError(name, cause)
         file.seek(0)
         image = _READERS[signature](file)
-        orientation = 1
-        if "exif" in image.info:
-            exif = Image.Exif()
-            exif.load(image.info["exif"])
-            orientation = exif.get(_ORIENTATION_TAG, 1)
-    images.check_size(path, *image.size)
+        orientation = _orientation(image) if "exif" in image.info else 1
+    images.check_size(name, *image.size)
     return _Header(*image.size, orientation, image.format == "JPEG", image.mode in ("L", "LA"))
 
 
@@ -65,31 +75,31 @@ def size(path: StrPath) -> tuple[int, int]:
         width, height = struct.unpack(">II", plain_png[1])
         images.check_size(path, width, height)
         return width, height
-    return images.displayed_size(*_read_header(path)[:3])
+    with wrap_file_errors(path, "cannot be read"), open(path, "rb") as file:
+        return images.displayed_size(*_read_header(file, path)[:3])
 
 
 def _decode_jpeg(content: bytes, header: _Header, min_side: int) -> NDArray:
     """OpenCV would paint the missing part of a damaged JPEG grey; this decoder raises."""
     space = "GRAY" if header.is_grey else "RGB"
 
-    def decode(strict: bool) -> NDArray:
+    def attempt(strict: bool) -> NDArray:
         return simplejpeg.decode_jpeg(
             content, space, min_height=min_side, min_width=min_side, strict=strict
         )
 
     try:
-        return decode(strict=True)
+        return attempt(strict=True)
     except ValueError as warning:
         if _HARMLESS.search(str(warning)) and content.rstrip(b"\0").endswith(b"\xff\xd9"):
-            return decode(strict=False)
+            return attempt(strict=False)
         raise
 
 
-def read_pixels(path: StrPath, min_side: int = 0) -> NDArray:
+def decode(content: bytes, name: object, min_side: int = 0) -> NDArray:
     """The picture as displayed. With `min_side` it may come smaller, where that is faster."""
-    header = _read_header(path)
-    content = read_bytes(path, _MAX_FILE_MB)
-    with wrap_file_errors(path, "is truncated or damaged", ValueError, cv2.error):
+    header = _read_header(io.BytesIO(content), name)
+    with wrap_file_errors(name, "is truncated or damaged", ValueError, cv2.error):
         if header.is_jpeg:
             pixels = _decode_jpeg(content, header, min_side)
         else:
@@ -97,9 +107,32 @@ def read_pixels(path: StrPath, min_side: int = 0) -> NDArray:
             flags |= 0 if header.is_grey else cv2.IMREAD_ANYCOLOR
             decoded = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
             if decoded is None:
-                raise FileError(path, "is truncated or damaged")
+                raise FileError(name, "is truncated or damaged")
             pixels = cv2.cvtColor(decoded, cv2.COLOR_BGR2RGB) if decoded.ndim == 3 else decoded
-    return images.displayed(images.checked(pixels, path), header.orientation)
+    return images.displayed(images.checked(pixels, name), header.orientation)
+
+
+def from_pil(image: Image.Image, name: object) -> NDArray:
+    """A PIL image's pixels as displayed."""
+    images.check_size(name, *image.size)
+    with wrap_file_errors(name, "cannot be read", SyntaxError, ValueError, AssertionError):
+        image.load()  # this turns a TIFF upright, and takes its orientation away
+        if image.mode.startswith("I"):
+            pixels = np.asarray(image)
+            if pixels.size and pixels.min() >= 0 and pixels.max() < 2**16:
+                pixels = pixels.astype(np.uint16)
+        elif image.mode in ("L", "RGB", "F"):
+            pixels = np.asarray(image)
+        else:
+            # Pillow converts "La" only to "LA", and warns if a palette's transparency is dropped.
+            is_grey = image.mode in ("1", "LA", "La")
+            pixels = np.asarray(image.convert("LA" if is_grey else "RGBA"))
+            pixels = pixels[..., 0] if is_grey else pixels
+        return images.displayed(images.checked(pixels, name), _orientation(image))
+
+
+def read_pixels(path: StrPath, min_side: int = 0) -> NDArray:
+    return decode(read_bytes(path, _MAX_FILE_MB), path, min_side)
 
 
 def read(path: StrPath) -> Iterator[Frame]:

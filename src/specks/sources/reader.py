@@ -7,14 +7,19 @@ from importlib import import_module
 from itertools import islice
 from types import ModuleType
 
+import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
+from specks import images
 from specks.errors import FileError, SpecksError, extras_explained
 from specks.files import StrPath, walk
 from specks.sources import live, pictures
 from specks.sources.camera import Camera, CameraSettings
 from specks.sources.frame import Frame
 from specks.threads import read_ahead
+
+ImageLike = StrPath | bytes | bytearray | memoryview | NDArray | Image.Image | Frame
 
 _VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv")
 # Each reader is imported when its first file comes up: some are slow to load, some are extras.
@@ -88,19 +93,40 @@ def holds_one_frame(path: StrPath) -> bool:
     return _kind(path) == "pictures" and not is_live(path)
 
 
+def _only(frames: Iterator[Frame], name: object) -> Frame:
+    if len(first := list(islice(frames, 2))) != 1:
+        raise FileError(name, "holds several frames; go through them with specks.read_frames")
+    return first[0]
+
+
 def read_image(path: StrPath) -> Frame:
     """The frame of a file that holds exactly one."""
-    frames = list(islice(_reader(path).read(path), 2))
-    if len(frames) != 1:
-        raise FileError(path, "holds several frames; go through them with specks.read_frames")
-    return frames[0]
+    return _only(_reader(path).read(path), path)
 
 
-def read_preview(path: StrPath, min_side: int) -> NDArray:
-    """An image's pixels, at a reduced size where that is quicker to decode."""
+def as_frame(image: ImageLike, name: str = "the frame") -> Frame:
+    """One image in any form that a program may hold it. Errors call it `name`."""
+    if isinstance(image, np.ndarray):
+        return Frame(images.checked(image, name), name)
+    if isinstance(image, Frame):
+        return image
+    if isinstance(image, str | os.PathLike):
+        return read_image(image)
+    if isinstance(image, Image.Image):
+        return Frame(pictures.from_pil(image, name), name)
+    if not isinstance(image, bytes | bytearray | memoryview):
+        wanted = "an array, a path, a PIL image or an image file's bytes"
+        raise FileError(name, f"must be {wanted}, not {type(image).__name__}")
+    if (content := bytes(image)).startswith((b"II", b"MM")):
+        return _only(_module("tiff", name).read(name, content), name)
+    return Frame(pictures.decode(content, name), name)
+
+
+def read_preview(path: StrPath, min_side: int) -> Frame:
+    """An image, at a reduced size where that is quicker to decode."""
     if _kind(path) == "pictures":
-        return pictures.read_pixels(path, min_side)
-    return read_image(path).pixels
+        return Frame(pictures.read_pixels(path, min_side), str(path))
+    return read_image(path)
 
 
 def read_source(source: StrPath, channel: int | None) -> Iterator[Frame]:

@@ -1,5 +1,6 @@
 """TIFF files: plain, multi-page, OME and ImageJ."""
 
+import io
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,7 +46,8 @@ def _ome_calibration(xml: str, series: int) -> _Calibration:
     return _Calibration(
         _convert(pixels.get("PhysicalSizeX"), size_unit, _MICROMETRES) or None,
         _convert(pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s"), _SECONDS),
-        int(pixels.get("SignificantBits", 0)) or None,
+        # Many writers state 16, the size of a stored value, whatever the camera's depth.
+        bits if 0 < (bits := int(pixels.get("SignificantBits", 0))) < 16 else None,
         times,
     )
 
@@ -62,11 +64,11 @@ def _calibration(file: tifffile.TiffFile, series: int) -> _Calibration:
 
 
 @contextmanager
-def _opened(path: StrPath) -> Iterator[tifffile.TiffFile]:
+def _opened(path: StrPath, content: bytes | None = None) -> Iterator[tifffile.TiffFile]:
     # Each codec has its own kind of error.
     with (
         wrap_file_errors(path, "is truncated or damaged", Exception),
-        tifffile.TiffFile(path) as file,
+        tifffile.TiffFile(path if content is None else io.BytesIO(content)) as file,
     ):
         if not file.series:
             raise FileError(path, "is truncated or damaged (it has no pages)")
@@ -148,8 +150,9 @@ def size(path: StrPath) -> tuple[int, int]:
         return images.displayed_size(page.imagewidth, page.imagelength, _orientation(page))
 
 
-def read(path: StrPath) -> Iterator[Frame]:
-    with _opened(path) as file:
+def read(path: StrPath, content: bytes | None = None) -> Iterator[Frame]:
+    """The frames of the file, or of `content` under that name."""
+    with _opened(path, content) as file:
         index = 0
         for number, series in enumerate(file.series):
             known, key, sizes = _calibration(file, number), series.keyframe, _stack_sizes(series)

@@ -34,7 +34,7 @@ def main_diameter(diameters: NDArray) -> float:
 def usual_size(found: Detections) -> float:
     """A first guess at the main drops' diameter, from their boxes."""
     sides = boxes.sides(found.xyxy).min(1)
-    is_main = np.array(found.labels) != SATELLITE
+    is_main = found.labels != SATELLITE
     return main_diameter(sides[is_main] if is_main.any() else sides)
 
 

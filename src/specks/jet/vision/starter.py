@@ -81,7 +81,7 @@ def _heads(detector: Detector, grey: NDArray, level: int) -> Iterator[Guess]:
         found = _find(detector, picture)
         found = found[found.confidence > _SURE]
         if level:
-            found = found[np.array(found.labels, str) != SATELLITE]
+            found = found[found.labels != SATELLITE]
         for xyxy, confidence in zip(found.xyxy[:_MOST_CHECKED], found.confidence, strict=False):
             if (head := _head(picture, xyxy)) and (head[0] >= _PLAIN_PX or not level):
                 diameter, contrast = head[0] * 2**level, head[1]

@@ -13,6 +13,7 @@ from specks.files import fingerprint
 from specks.runtime.card import Appearance, Preparation
 from specks.runtime.image_stats import ImageStats, image_stats
 from specks.runtime.prepare import prepare
+from specks.sources.depth import ValueRange, common_white
 from specks.sources.reader import read_image, read_preview
 from specks.threads import map_ahead
 from specks.training.plan import Levels
@@ -21,30 +22,28 @@ _FRAMES_SURVEYED = 48
 _COLOUR_NOISE = 2  # grey video saved as colour differs this much between channels
 
 
+def _look_at(sample: Sample) -> tuple[bool, ValueRange]:
+    """Whether the image has colour, and its range of values."""
+    frame = read_preview(sample.image, 256)
+    pixels = frame.pixels
+    has_colour = pixels.ndim == 3 and any(
+        cv2.absdiff(pixels[..., 1], pixels[..., other]).max() > _COLOUR_NOISE for other in (0, 2)
+    )
+    return has_colour, ValueRange.of(frame, has_objects=len(sample.xyxy) > 0)
+
+
 def channels_and_white(samples: list[Sample]) -> tuple[Literal[1, 3], int]:
-    """Grey unless a frame has colour. 16-bit files get the depth that their values need."""
-
-    def look(sample: Sample) -> tuple[bool, int]:
-        pixels = read_preview(sample.image, 256)
-        has_colour = pixels.ndim == 3 and any(
-            cv2.absdiff(pixels[..., 1], pixels[..., other]).max() > _COLOUR_NOISE
-            for other in (0, 2)
-        )
-        if pixels.dtype == np.uint8:
-            return has_colour, 8
-        peak = int(cv2.medianBlur(np.ascontiguousarray(pixels), 3).max())  # less hot pixels
-        return has_colour, max(round(peak.bit_length() / 2 + 0.25) * 2, 10)
-
-    colours, bits = zip(*map_ahead(look, spread_over(samples, _FRAMES_SURVEYED)), strict=True)
-    return 3 if any(colours) else 1, 2 ** max(bits) - 1
+    """The model's channels, which are grey unless a frame has colour, and its white."""
+    looks = list(map_ahead(_look_at, spread_over(samples, _FRAMES_SURVEYED)))
+    if any(own.white > 255 for _, own in looks):  # only the values tell 16-bit files apart
+        looks = list(map_ahead(_look_at, samples))
+    colours, ranges = zip(*looks, strict=True)
+    return 3 if any(colours) else 1, common_white(ranges)
 
 
 def load_prepared(sample: Sample, how: Preparation) -> tuple[NDArray, str]:
     """A sample's prepared pixels and its file's fingerprint."""
-    frame = read_image(sample.image)
-    # Deep frames set the model's range, so in training they are taken as they are.
-    bits = how.white.bit_length() if how.white > 255 else None
-    return prepare(frame, how, bits=bits), fingerprint(sample.image)
+    return prepare(read_image(sample.image), how), fingerprint(sample.image)
 
 
 def levels_of(prepared: list[NDArray], how: Preparation) -> Levels:
