@@ -38,7 +38,7 @@ class Rewriter:
         return [self._constants[name] for name in node.input[1:]]
 
     def _stem(self, node: NodeProto) -> None:
-        """Each stride's worth of columns becomes channels: the fast kernels need four or more."""
+        """Folds the first layer's columns into channels, as the fast kernels need four or more."""
         source = self._makers.get(node.input[0])
         if node.op_type != "Conv" or source is None or source.op_type != "DequantizeLinear":
             return
@@ -61,7 +61,7 @@ class Rewriter:
         self._node("Conv", x, wide, bias, strides=(stride, 1), pads=pads)
 
     def _doubling(self, node: NodeProto) -> None:
-        """Resize copies 8-bit maps a byte at a time, and Concat a pixel or a row."""
+        """Upsamples with Concat, which copies whole pixels and rows where Resize copies bytes."""
         scales = self._constants.get(node.input[-1], ())
         if node.op_type != "Resize" or not np.array_equal(scales, (1, 1, 2, 2)):
             return
@@ -75,7 +75,7 @@ class Rewriter:
         self._node("Transpose", x, perm=_TO_FIRST)
 
     def _last_layer(self, node: NodeProto) -> None:
-        """MatMul can give floats. Eight bits are too few for logits and distances together."""
+        """Ends in MatMul, which can give floats: 8 bits are too few for logits and distances."""
         if node.op_type != "Conv" or node.output[0] not in (o.name for o in self._graph.output):
             return
         weights, bias = self._weights(node)

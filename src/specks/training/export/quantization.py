@@ -1,4 +1,4 @@
-"""A graph in 8-bit integers, with ranges measured on the user's frames."""
+"""Quantises a graph to 8-bit integers, with ranges that are measured on the user's frames."""
 
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -24,7 +24,7 @@ _GAINS = 1, 0.75, 1, 1.25  # leave room for the light to drift
 def calibration_tiles(
     frames: Iterable[tuple[Sample, NDArray]], card: ModelCard
 ) -> Iterator[NDArray]:
-    """A part of each prepared frame, around an object if it has one."""
+    """Yields one tile of each prepared frame, cut around an object if the frame has one."""
     tiling, white, rng = card.tiling, card.preparation.white, np.random.default_rng(0)
     for number, (sample, prepared) in enumerate(frames):
         size = np.array(prepared.shape[1::-1])
@@ -41,7 +41,7 @@ def calibration_tiles(
 
 
 def _float_tail(graph: onnx.GraphProto) -> list[str]:
-    """The last convolution of each head and all that follows it, which need their precision."""
+    """Names the nodes that stay in float: each head's last convolution and all that follows."""
     feeds_a_layer: set[str] = set()
     tail = []
     for node in reversed(graph.node):
@@ -53,15 +53,24 @@ def _float_tail(graph: onnx.GraphProto) -> list[str]:
     return tail
 
 
-def rewritten(graph: bytes) -> tuple[onnx.ModelProto, dict[str, np.uint8]]:
-    """Still in float, but in the forms that are fast in INT8; and its maps that are 8-bit."""
-    import_onnxruntime()
+def _constants_folded(graph: bytes) -> onnx.ModelProto:
+    """Applies ONNX Runtime's basic optimisations to the graph, and infers its shapes."""
+    onnxruntime = import_onnxruntime()
     from onnxruntime.quantization import quant_pre_process
 
     with tempfile.TemporaryDirectory() as folder:
-        (given := Path(folder, "given.onnx")).write_bytes(graph)
-        quant_pre_process(given, tidy := Path(folder, "tidy.onnx"), skip_symbolic_shape=True)
-        model = onnx.load(tidy)
+        # `quant_pre_process` optimises too, but from 1.24 to 1.30 it throws the result away.
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = path = str(Path(folder, "folded.onnx"))
+        onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        quant_pre_process(path, path, skip_optimization=True, skip_symbolic_shape=True)
+        return onnx.load(path)
+
+
+def rewritten(graph: bytes) -> tuple[onnx.ModelProto, dict[str, np.uint8]]:
+    """Returns a float graph in the forms that are fast in INT8, and its 8-bit maps' zero points."""
+    model = _constants_folded(graph)
     (rewriter := Rewriter(model.graph)).rewrite()
     outputs = [output.name for output in model.graph.output]
     used = onnx.utils.Extractor(model).extract_model(["pixels"], outputs)
@@ -79,8 +88,10 @@ def quantized(graph: bytes, calibration: Iterable[NDArray]) -> bytes:
         for name, zero in whole_numbers.items()
     }
     with tempfile.TemporaryDirectory() as folder:
+        # Before 1.22, a model that is given in memory loses its weights on the way.
+        onnx.save(model, given := Path(folder, "given.onnx"))
         quantize_static(
-            model,
+            given,
             made := Path(folder, "made.onnx"),
             SimpleNamespace(get_next=lambda: next(feeds, None)),
             per_channel=True,
