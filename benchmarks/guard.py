@@ -37,7 +37,7 @@ from specks.simulation.guard.dataset import simulate as simulate_guard
 from specks.sources.camera import CameraSettings
 from specks.sources.frame import Frame
 from specks.sources.reader import camera_for
-from specks.sources.replay import Replay
+from specks.sources.replay import FolderCamera
 from specks.threads import map_ahead
 
 DATA, RUNS, STATION = WORK / "data/bags", WORK / "runs", WORK / "station"
@@ -103,8 +103,8 @@ def latency(count: int = 1000) -> None:
         [Frame(unseen(n, [])[0], "") for n in range(3)] * 9
         + [Frame(unseen(n, [0])[0], "") for n in range(3)]
     )
-    Replay.open = Replay.check = lambda *_, **__: None
-    Replay.grab = lambda *_: next(pictures)
+    FolderCamera.open = FolderCamera.check = lambda *_, **__: None
+    FolderCamera.grab = lambda *_: next(pictures)
     times, verdicts = [], Counter()
     with running(read_settings(file, StationSettings)), closing(Robot(ADDRESS)) as robot:
         for _ in range(count):

@@ -15,7 +15,7 @@ from specks.progress import log
 from specks.sources.camera import CameraLost
 from specks.sources.frame import Frame
 from specks.sources.reader import camera_for, is_camera
-from specks.sources.replay import Replay
+from specks.sources.replay import FolderCamera
 from specks.threads import Worker
 
 _CHECK_EVERY_S = 0.25
@@ -33,7 +33,7 @@ class Grabbed(NamedTuple):
 class Post:
     def __init__(self, settings: StationCamera) -> None:
         self.settings = settings
-        self.camera = (camera_for if is_camera(settings.source) else Replay)(
+        self.camera = (camera_for if is_camera(settings.source) else FolderCamera)(
             settings.source, settings
         )
         self.trouble: str | None = "not opened yet"

@@ -1,6 +1,7 @@
 """Basler cameras, through pypylon."""
 
 import os
+import re
 import threading
 from contextlib import suppress
 from typing import Any
@@ -14,7 +15,17 @@ _EMULATED = "0815-"
 _ENUMERATING = threading.Lock()
 
 
+def _node(node_map: Any, name: str) -> Any | None:
+    with suppress(genicam.LogicalErrorException):  # Older versions raise for a missing name.
+        if genicam.IsAvailable(node := node_map.GetNode(name)):
+            return node
+    return None
+
+
 class Driver(FeatureCamera):
+    readable_formats = re.compile(
+        r"(Mono|Bayer..)(8|16|1[02](p|Packed)?)|(RGB|BGR)(8|10|12)(Packed)?"
+    )
     device: Any = None
 
     def _create(self) -> Any:
@@ -30,23 +41,55 @@ class Driver(FeatureCamera):
             return pylon.InstantCamera(maker.CreateDevice(found[serial]))
 
     def feature(self, name: str) -> Any | None:
-        node = self.device.GetNodeMap().GetNode(name)
-        return node if genicam.IsAvailable(node) else None
+        return _node(self.device.GetNodeMap(), name)
+
+    def _read(self, node: Any) -> str:
+        return node.ToString()
 
     def _assign(self, node: Any, value: object) -> None:
         node.FromString(str(value).lower() if isinstance(value, bool) else str(value))
 
+    def _set_gain(self, gain_db: float) -> None:
+        """A classic GigE ace has only GainRaw, whose scale in dB differs from model to model."""
+        if any(map(self.get, ("Gain", "GainAbs"))) or (raw := self.feature("GainRaw")) is None:
+            super()._set_gain(gain_db)
+        elif gain_db == 0:
+            self._try_to_set("Off", "GainAuto")
+            self.set(raw.GetMin(), "GainRaw")
+        else:
+            advice = 'in place of gain_db, give features = { GainAuto = "Off", GainRaw = N }'
+            limits = f"with N from {raw.GetMin()} to {raw.GetMax()}"
+            raise CameraLost(self.source, f"has no gain in dB; {advice} {limits}")
+
+    def _open_with_its_triggers(self) -> None:
+        """pylon's default configuration turns every trigger off. This does the rest of its work."""
+        self.device.RegisterConfiguration(
+            None, pylon.RegistrationMode_ReplaceAll, pylon.Cleanup_None
+        )
+        self.device.Open()
+        self._try_to_set("Off", "ImageCompressionMode")
+        self._try_to_set("Off", "GenDCStreamingMode")
+        if (probe := _node(self.device.GetStreamGrabberNodeMap(), "ProbePacketSize")) is not None:
+            probe.Execute()
+
+    def _reports_readiness(self) -> bool:
+        """A dart does not. It is ready for a trigger once its last frame has been retrieved."""
+        with suppress(genicam.GenericException):
+            self.device.WaitForFrameTriggerReady(0, pylon.TimeoutHandling_Return)
+            return True
+        return False
+
     def open(self, *, on_request: bool) -> None:
         with self.failing_as(CameraLost, "cannot be opened"):
             self.device, self._on_request = self._create(), on_request
-            self.device.Open()
-            self.configure()
-            self.configure_trigger(
-                on_request=on_request, source_now=self.device.TriggerSource.Value
-            )
-            self._pixel_format = self.device.PixelFormat.Value
+            if on_request:
+                self.device.Open()
+            else:
+                self._open_with_its_triggers()
+            self.configure(on_request=on_request)
             self.device.MaxNumBuffer.Value = 2 if on_request else 10
             self.device.StartGrabbing(pylon.GrabStrategy_OneByOne)
+            self._waits_for_readiness = on_request and self._reports_readiness()
 
     def check(self) -> None:
         # After a removal, frames may keep coming.
@@ -54,7 +97,8 @@ class Driver(FeatureCamera):
             raise CameraLost(self.source, "was disconnected")
 
     def _trigger(self, timeout_ms: int) -> None:
-        self.device.WaitForFrameTriggerReady(timeout_ms, pylon.TimeoutHandling_ThrowException)
+        if self._waits_for_readiness:
+            self.device.WaitForFrameTriggerReady(timeout_ms, pylon.TimeoutHandling_ThrowException)
         while (stale := self.device.RetrieveResult(0, pylon.TimeoutHandling_Return)).IsValid():
             stale.Release()
         self.device.ExecuteSoftwareTrigger()
@@ -73,7 +117,7 @@ class Driver(FeatureCamera):
                         self.source, f"gave a broken frame ({result.ErrorDescription})"
                     )
                 frame = self.frame_of(
-                    result.GetArray(), result.Width, result.Height, self._pixel_format
+                    result.GetArray(), result.Width, result.Height, self.pixel_format
                 )
         self.check()
         return frame

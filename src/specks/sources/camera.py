@@ -5,11 +5,12 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import cv2
 from numpy.typing import NDArray
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from specks import images
 from specks.errors import FileError
@@ -18,6 +19,8 @@ from specks.sources.frame import Frame
 from specks.sources.live import SILENCE_LIMIT_S
 
 _PIXEL_FORMAT = re.compile(r"(Mono|Bayer(?:RG|GR|BG|GB)|RGB[aA]?|BGR[aA]?)([0-9]+)(?:p|Packed)?")
+# The standard triggers that can hold a frame back. The last one that a camera has starts a frame.
+_TRIGGERS = "AcquisitionStart", "FrameBurstStart", "FrameStart"
 _TO_RGB = {
     "BGR": cv2.COLOR_BGR2RGB,
     "BGRA": cv2.COLOR_BGRA2RGB,
@@ -37,17 +40,18 @@ class GrabFailed(FileError):
 
 
 class CameraSettings(StrictModel):
-    """What is left out stays as the camera has it."""
+    """A setting that is left out stays as the camera has it."""
 
     exposure_us: PositiveFloat | None = None
     gain_db: float | None = None
     sensor_region: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt] | None = None
     features: dict[str, bool | int | float | str] = {}  # any others, set first and in this order
+    bits: int | None = Field(default=None, ge=8, le=16)  # how many are in use in 16-bit frames
     producer: LocalPath | None = None  # the maker's .cti file, for genicam: sources
 
 
 class Camera(ABC):
-    """Used by one thread at a time. After any error it must be closed, and opened again."""
+    """One thread uses a camera at a time. After any error, close it and open it again."""
 
     is_live = True
 
@@ -63,10 +67,14 @@ class Camera(ABC):
 
     @abstractmethod
     def grab(self, timeout_s: float) -> Frame:
-        """If opened `on_request`, a frame exposed after this call began."""
+        """Returns a frame. If opened `on_request`, it was exposed after this call began."""
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def _with_stated_bits(self, frame: Frame) -> Frame:
+        is_stated = self.settings.bits and frame.pixels.itemsize > 1
+        return replace(frame, bits=self.settings.bits) if is_stated else frame
 
     def stream(self) -> Generator[Frame]:
         with closing(self):
@@ -74,16 +82,21 @@ class Camera(ABC):
             started, index = time.perf_counter(), 0  # on Windows, `monotonic` ticks every 16 ms
             while True:
                 frame = self.grab(SILENCE_LIMIT_S / 2)
-                yield Frame(
-                    frame.pixels, self.source, index, time.perf_counter() - started, bits=frame.bits
-                )
+                yield replace(frame, index=index, time_s=time.perf_counter() - started)
                 index += 1
 
 
 class FeatureCamera(Camera):
+    """A camera that is set up through GenICam's standard features."""
+
+    readable_formats: re.Pattern[str]  # the pixel formats that the driver's library gets right
+
     @abstractmethod
     def feature(self, name: str) -> Any | None:
-        """The GenICam node, if the camera has it."""
+        """Returns the GenICam node, or None if the camera does not have it."""
+
+    @abstractmethod
+    def _read(self, node: Any) -> str: ...
 
     @abstractmethod
     def _assign(self, node: Any, value: object) -> None: ...
@@ -98,34 +111,43 @@ class FeatureCamera(Camera):
             detail = str(error).partition(" : ")[0] or type(error).__name__
             raise kind(self.source, f"{cause} ({detail})") from error
 
+    def get(self, name: str) -> str | None:
+        node = self.feature(name)
+        return None if node is None else self._read(node)
+
     def set(self, value: object, *names: str) -> None:
-        """The first of these features that the camera has."""
+        """Sets the first of these features that the camera has."""
         node = next((node for name in names if (node := self.feature(name)) is not None), None)
         if node is None:
             raise CameraLost(self.source, f"has no feature {names[0]}")
         with self.failing_as(CameraLost, f"refuses {names[0]} = {value}"):
             self._assign(node, value)
 
-    def _set_if_there(self, value: object, name: str) -> None:
+    def _try_to_set(self, value: object, name: str) -> bool:
         with suppress(CameraLost):
             self.set(value, name)
+            return True
+        return False
 
-    def configure(self) -> None:
+    def _set_gain(self, gain_db: float) -> None:
+        self._try_to_set("Off", "GainAuto")
+        self.set(gain_db, "Gain", "GainAbs")
+
+    def configure(self, *, on_request: bool) -> None:
         settings = self.settings
-        self._set_if_there("Continuous", "AcquisitionMode")
+        self._try_to_set("Continuous", "AcquisitionMode")
         for name, value in settings.features.items():
             self.set(value, name)
         if settings.exposure_us is not None:
-            self._set_if_there("Off", "ExposureAuto")
+            self._try_to_set("Off", "ExposureAuto")
             self.set(settings.exposure_us, "ExposureTime", "ExposureTimeAbs")
         if settings.gain_db is not None:
-            self._set_if_there("Off", "GainAuto")
-            self.set(settings.gain_db, "Gain", "GainAbs")
+            self._set_gain(settings.gain_db)
         if settings.sensor_region:
             x, y, width, height = settings.sensor_region
             # An earlier offset would limit the new size.
-            self._set_if_there(0, "OffsetX")
-            self._set_if_there(0, "OffsetY")
+            self._try_to_set(0, "OffsetX")
+            self._try_to_set(0, "OffsetY")
             for name, value in {
                 "Width": width,
                 "Height": height,
@@ -134,24 +156,41 @@ class FeatureCamera(Camera):
             }.items():
                 if value:
                     self.set(value, name)
+        if self.feature("TriggerMode") is not None:
+            self._configure_triggers(on_request=on_request)
+        self.pixel_format = str(self.get("PixelFormat"))
+        if not self.readable_formats.fullmatch(self.pixel_format):
+            raise self.unreadable(f"the pixel format {self.pixel_format}")
 
-    def configure_trigger(self, *, on_request: bool, source_now: str) -> None:
-        """A stream keeps a hardware trigger, such as a strobe's."""
-        self._set_if_there("FrameStart", "TriggerSelector")
+    def _configure_triggers(self, *, on_request: bool) -> None:
+        """A request uses the software trigger alone. A stream keeps every hardware trigger."""
+        for trigger in _TRIGGERS:
+            is_selected = self._try_to_set(trigger, "TriggerSelector")
+            if (is_selected or self.feature("TriggerSelector") is None) and (
+                on_request or self.get("TriggerSource") == "Software"
+            ):
+                self._try_to_set("Off", "TriggerMode")
         if on_request:
             self.set("On", "TriggerMode")
             self.set("Software", "TriggerSource")
-        elif source_now == "Software":
-            self.set("Off", "TriggerMode")
+
+    def unreadable(self, what: str) -> CameraLost:
+        advice = (
+            'choose an unpacked Mono or Bayer format, as in features = { PixelFormat = "Mono8" }'
+        )
+        return CameraLost(self.source, f"sends {what}, which cannot be read; {advice}")
 
     def frame_of(self, data: NDArray, width: int, height: int, pixel_format: str) -> Frame:
-        """A copy of a buffer's unpacked pixels, as grey or RGB."""
+        """Copies a buffer's unpacked pixels into a grey or RGB frame."""
         if not (known := _PIXEL_FORMAT.fullmatch(pixel_format)):
-            wanted = 'choose a Mono, Bayer or RGB one, as in features = { PixelFormat = "Mono8" }'
-            raise CameraLost(self.source, f"sends the pixel format {pixel_format}; {wanted}")
+            raise self.unreadable(f"the pixel format {pixel_format}")
         layout, bits, pixels = known[1].upper(), int(known[2]), data.reshape(height, width, -1)
         if layout in _TO_RGB:
             pixels = cv2.cvtColor(pixels, _TO_RGB[layout])
         else:
             pixels = pixels[..., :3].copy()
-        return Frame(images.checked(pixels, self.source), self.source, bits=bits)
+        # Some cameras send 12 bits under the name Mono16, so 16 says nothing of the range.
+        frame = Frame(
+            images.checked(pixels, self.source), self.source, bits=bits if bits < 16 else None
+        )
+        return self._with_stated_bits(frame)

@@ -1,6 +1,7 @@
 """Any GenICam camera, through harvesters and its maker's GenTL producer."""
 
 import os
+import re
 import threading
 from contextlib import suppress
 from functools import cache
@@ -8,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from genicam.genapi import LogicalErrorException, is_available
-from harvesters.core import Harvester
+from genicam.gentl import GenericException
+from harvesters.core import DeviceInfo, Harvester
+from numpy.typing import NDArray
 
 from specks.sources.camera import CameraLost, FeatureCamera, GrabFailed
 from specks.sources.frame import Frame
@@ -25,7 +28,34 @@ def _harvester(producer: Path) -> Harvester:
     return harvester
 
 
+def _rescan(harvester: Harvester) -> None:
+    """Lists the producer's cameras afresh, and leaves the open ones alone."""
+    acquirers = harvester.image_acquirers
+    acquirers[:] = [acquirer for acquirer in acquirers if acquirer.is_valid()]
+    if not acquirers:
+        harvester.update()  # This also finds new interfaces, but it closes every open camera.
+        return
+    harvester.device_info_list.clear()
+    for interface in harvester._ifaces:  # No public name lists an interface with no camera on it.
+        with suppress(GenericException):  # The interface may have been unplugged too.
+            interface.update_device_info_list(harvester.timeout_for_update)
+            harvester.device_info_list.extend(
+                DeviceInfo(module=info, parent=interface) for info in interface.device_info_list
+            )
+
+
+def _rows(image: Any) -> NDArray:
+    """harvesters leaves each row's padding in. Unpacked along with the pixels, it spoils them."""
+    length = round(image.width * image.num_components_per_pixel)
+    is_packed = image.data_format.endswith(("p", "Packed"))
+    return image.data.reshape(image.height, length if is_packed else -1)[:, :length]
+
+
 class Driver(FeatureCamera):
+    # harvesters unpacks 14p wrongly, and takes too few bytes for 10Packed.
+    readable_formats = re.compile(
+        r"(Mono|Bayer..)(8|1[026]|1[02]p|12Packed)|Mono14|(RGB|BGR)[aA]?(8|1[0246])(Packed)?"
+    )
     acquirer: Any = None
 
     def _producers(self) -> list[Path]:
@@ -44,14 +74,10 @@ class Driver(FeatureCamera):
         serial, found = self.source.partition(":")[2], []
         with _ENUMERATING:
             for producer in self._producers():
-                harvester = _harvester(producer)
-                # Updating the list closes the producer's open cameras, which then reconnect.
-                for refresh in (False, True):
-                    if refresh:
-                        harvester.update()
-                    serials = [info.serial_number for info in harvester.device_info_list]
-                    if serial in serials:
-                        return harvester.create(serials.index(serial))
+                _rescan(harvester := _harvester(producer))
+                serials = [info.serial_number for info in harvester.device_info_list]
+                if serial in serials:
+                    return harvester.create(serials.index(serial))
                 found += serials
         raise CameraLost(self.source, f"is not connected; found: {', '.join(found) or 'none'}")
 
@@ -61,16 +87,17 @@ class Driver(FeatureCamera):
                 return node
         return None
 
+    def _read(self, node: Any) -> str:
+        return node.to_string()
+
     def _assign(self, node: Any, value: object) -> None:
         node.value = value
 
     def open(self, *, on_request: bool) -> None:
         with self.failing_as(CameraLost, "cannot be opened"):
             self.acquirer, self._on_request = self._create(), on_request
-            self.configure()
-            if (trigger := self.feature("TriggerSource")) is not None:
-                self.configure_trigger(on_request=on_request, source_now=trigger.value)
-            self._has_trigger = trigger is not None
+            self.configure(on_request=on_request)
+            self._has_trigger = self.feature("TriggerMode") is not None
             if self._has_trigger or not on_request:
                 self.acquirer.start()
 
@@ -81,11 +108,15 @@ class Driver(FeatureCamera):
             self.acquirer.remote_device.node_map.Width.get_value(False, True)  # past the cache
 
     def _fetch(self, timeout_s: float) -> Frame:
-        if (buffer := self.acquirer.try_fetch(timeout=timeout_s)) is None:
-            raise GrabFailed(self.source, f"gave no whole frame in {timeout_s:g} s")
-        with buffer:
-            part = buffer.payload.components[0]
-            return self.frame_of(part.data, part.width, part.height, part.data_format)
+        try:
+            if (buffer := self.acquirer.try_fetch(timeout=timeout_s)) is None:
+                raise GrabFailed(self.source, f"gave no whole frame in {timeout_s:g} s")
+            with buffer:
+                image = buffer.payload.components[0]
+                return self.frame_of(_rows(image), image.width, image.height, image.data_format)
+        except ValueError as error:  # The bytes do not make whole rows.
+            rows = "rows that are padded or end mid-byte"
+            raise self.unreadable(f"{self.pixel_format} in {rows}") from error
 
     def grab(self, timeout_s: float) -> Frame:
         with self.failing_as(GrabFailed, "gave no frame"):

@@ -15,8 +15,8 @@ def _identity(path: str) -> tuple[str, int, int, int]:
     return path, status.st_ino, status.st_size, status.st_mtime_ns
 
 
-class Replay(Camera):
-    """A file for each grab, in name order, and from the start again after the last."""
+class FolderCamera(Camera):
+    """Each grab reads the next file in name order. After the last, it starts again."""
 
     is_live = False
 
@@ -40,14 +40,14 @@ class Replay(Camera):
     def _read(self, path: str) -> Frame:
         identity = _identity(path)
         if self._ahead is None or self._ahead[0] != identity:
-            self._ahead = identity, read_image(path)
+            self._ahead = identity, self._with_stated_bits(read_image(path))
         return self._ahead[1]
 
     def open(self, *, on_request: bool) -> None:
         self._upcoming()
 
     def check(self) -> None:
-        """Decodes the next file meanwhile: a camera has no such delay."""
+        """This also decodes the next file ahead of time, since a camera has no such delay."""
         path = self._upcoming()[-1]
         with suppress(FileError, OSError):
             self._read(path)
