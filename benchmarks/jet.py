@@ -20,8 +20,8 @@ from common import HERE, WORK, measure, median_ms, print_markdown, specks_comman
 
 import specks
 from specks import images
-from specks.jet.readers import Readers
 from specks.jet.settings import WatchSettings
+from specks.jet.vision.parallel import ParallelReader
 from specks.jet.watcher import Watcher
 from specks.simulation.jet.dataset import simulate
 from specks.simulation.jet.scene import CONDITIONS, Rig, scene
@@ -85,7 +85,7 @@ def speed() -> None:
     frames, watcher = _frames(), Watcher()
     in_memory = [Frame(pixels, "simulated") for pixels in frames]
     each_ms = median_ms(lambda: list(map(watcher, in_memory)), 1) / len(frames)
-    with closing(Readers()) as readers:
+    with closing(ParallelReader()) as readers:
         list(watcher.watch(in_memory * 8, readers))
         began = time.perf_counter()
         count = sum(1 for _ in watcher.watch(in_memory * 30, readers))

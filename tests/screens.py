@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from specks.crystals.inspection import Inspection
+from specks.crystals.analysis import FrameAnalysis
 from specks.crystals.screen import screen
 from specks.jobs.model import SharedModel
 
@@ -38,5 +38,5 @@ def rows(path):
 
 def screened(source, out, **options):
     """The tables by name."""
-    screen(Inspection(SharedModel.of(MODEL, threads=1)), [str(source)], out, **options)
+    screen(FrameAnalysis(SharedModel.of(MODEL, threads=1)), [str(source)], out, **options)
     return {path.stem: rows(path) for path in out.glob("*.csv")}

@@ -4,13 +4,18 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from specks.crystals.kinetics import Watched, crystallised_share, droplet_volume, nucleation_rate
+from specks.crystals.kinetics import (
+    InductionTimes,
+    crystallised_share,
+    droplet_volume,
+    nucleation_rate,
+)
 
 
 def watched(times, volumes, interval=10, end=300):
     seen = np.ceil(times / interval) * interval
     induction = np.where(seen <= end, seen, np.nan)
-    return Watched(0 * times, np.minimum(seen - interval, end), induction, volumes)
+    return InductionTimes(0 * times, np.minimum(seen - interval, end), induction, volumes)
 
 
 def test_the_rate_and_its_interval_hold_when_half_never_crystallise():
@@ -34,7 +39,9 @@ def test_no_event_gives_an_upper_bound_and_all_at_once_a_lower_one():
 def test_the_curve_is_kaplan_and_meiers():
     rng = np.random.default_rng(1)
     times, is_event = rng.integers(1, 30, 80).astype(float), rng.random(80) < 0.6
-    own = Watched(0 * times, times - is_event, np.where(is_event, times, np.nan), 0 * times + 1)
+    own = InductionTimes(
+        0 * times, times - is_event, np.where(is_event, times, np.nan), 0 * times + 1
+    )
     at, shares = crystallised_share(own)
     theirs = stats.ecdf(stats.CensoredData(times[is_event], right=times[~is_event]))
     assert shares == pytest.approx(theirs.cdf.evaluate(at))

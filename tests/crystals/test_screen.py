@@ -11,7 +11,7 @@ from screens import MODEL, RADIUS, emulsion, grid, rows, screened
 from support import scene, specks, write
 
 from specks import SpecksError
-from specks.crystals.counting import Counting
+from specks.crystals.counting import ScreenCounter
 from specks.crystals.layout import Setup
 from specks.datasets.load import load_dataset
 from specks.simulation.crystals.dataset import simulate
@@ -116,7 +116,7 @@ def test_a_second_run_does_only_new_files_and_takes_new_conditions(
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Counting, "_follow", interrupt)
+    monkeypatch.setattr(ScreenCounter, "_follow", interrupt)
     monkeypatch.setattr(sys, "unraisablehook", (tracebacks := []).append)
     with suppress(KeyboardInterrupt):
         screened(plate, out)

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from screens import RADIUS, emulsion, grid, screened
 from support import real, write, write_video
 
-from specks.crystals.fields import Crystal, Field
+from specks.crystals.fields import Crystal, FieldOfView
 from specks.crystals.layout import Setup
-from specks.crystals.tracking import Time, View
+from specks.crystals.tracking import DropletTracker, Time
 from specks.simulation.crystals.scene import scatter
 
 ONSETS = [0, 2, 2, 3, 4, 5, 7, 99, 99, 99, 99, 99]
@@ -89,11 +89,11 @@ def test_planes_of_one_view_count_once(tmp_path, axes):
 
 def followed(layouts, occupied=lambda frame: False):
     tracks = []
-    view = View(itertools.count(1), tracks.append, None)
+    view = DropletTracker(itertools.count(1), tracks.append, None)
     numbers = []
     for frame, circles in enumerate(layouts):
         crystals = [Crystal([0, 0, 1, 1], 0, 1, 0, "")] * occupied(frame)
-        field = Field("a", frame, (640, 640), {}, None, None, circles, crystals)
+        field = FieldOfView("a", frame, (640, 640), {}, None, None, circles, crystals)
         numbers.append(view.see(field, Time(frame, "s"), True))
     view.close()
     return tracks, numbers
@@ -129,7 +129,7 @@ def test_a_video_of_unrelated_fields_follows_nothing():
 )
 def test_a_passing_speck_or_a_missed_crystal_moves_no_induction_time(seen, onset):
     (track,), _ = followed([np.array([[99.0, 99, 20]])] * 10, lambda frame: seen[frame] == "x")
-    assert (track.induction, bool(track.sighting.crystals)) == (onset, onset is not None)
+    assert (track.induction, bool(track.observation.crystals)) == (onset, onset is not None)
 
 
 def test_nikon_files_are_screened_with_their_own_pixel_size(tmp_path):

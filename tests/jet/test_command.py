@@ -9,9 +9,9 @@ from support import json_lines, specks, write, write_video
 
 from specks.cli.jet import _settings
 from specks.errors import FileError
-from specks.jet import readers
 from specks.jet.monitor.run import Run
 from specks.jet.settings import StationSettings
+from specks.jet.vision import parallel
 from specks.jet.watcher import Watcher
 from specks.sources.frame import Frame
 
@@ -66,13 +66,13 @@ def test_bad_options_and_a_model_of_other_things_are_refused(tmp_path, request):
 
 
 def test_several_cores_give_the_records_of_one(monkeypatch):
-    monkeypatch.setattr(readers, "usable_cores", lambda: 2)
-    monkeypatch.setattr(readers, "_ALONE_S", -1)
+    monkeypatch.setattr(parallel, "usable_cores", lambda: 2)
+    monkeypatch.setattr(parallel, "_ALONE_S", -1)
     small, large = paper_sized(satellites=[4])[:500], paper_sized(diameter=44, spacing=99)[:500]
     frames = [Frame(pixels, "drawn") for pixels in [small] * 70 + [large] * 40 + [small] * 10]
     alone, shared = Watcher(), Watcher()
     here, read = [], shared.finder.read
-    with closing(readers.Readers()) as pool:
+    with closing(parallel.ParallelReader()) as pool:
         list(Watcher().watch(frames[:9], pool))
         pool._starting[0].result()
         monkeypatch.setattr(shared.finder, "read", lambda *given: here.append(1) or read(*given))

@@ -14,8 +14,8 @@ from specks.errors import FileError
 from specks.jet import demo
 from specks.jet.settings import WatchSettings
 from specks.jet.sweep.columns import setting_columns
+from specks.jet.sweep.recordings import run_sweep
 from specks.jet.sweep.report import _write_csv
-from specks.jet.sweep.survey import survey
 from specks.jet.sweep.window import find_window
 
 
@@ -42,11 +42,11 @@ def test_what_cannot_be_read_or_is_not_clean_is_not_recommended(tmp_path):
     write(tmp_path / "a.png", paper_sized(tails=range(99)))
     write(tmp_path / "b.png", b"not a picture")
     table = write(tmp_path / "t.csv", "file,volts\na.png,1\nb.png,2\n")
-    result = survey(table, WatchSettings())
+    result = run_sweep(table, WatchSettings())
     assert [each.state for each in result.recordings] == ["tails", "unreadable"]
     assert result.window.best is None
     with pytest.raises(FileError, match=r"t\.csv:3: .*c\.png: no such file"):
-        survey(write(table, "file,volts\na.png,1\nc.png,2\n"), WatchSettings())
+        run_sweep(write(table, "file,volts\na.png,1\nc.png,2\n"), WatchSettings())
 
 
 def test_the_papers_table_has_two_settings(tmp_path):
@@ -101,7 +101,7 @@ def test_a_lone_drop_is_clean_if_it_moves_and_no_jet_if_it_never_does(tmp_path):
             pixels = Drawing(100, 300).ball(60 + step * frame, 30).pixels()
             write(tmp_path / name / f"{frame}.png", pixels)
     table = write(tmp_path / "conditions.csv", "recording,volts\nflies,40\nstands,20\n")
-    recordings = survey(table, WatchSettings()).recordings
+    recordings = run_sweep(table, WatchSettings()).recordings
     assert [(each.state, each.clean_share) for each in recordings] == [("ok", 1), ("no-jet", 0)]
 
 
@@ -110,7 +110,7 @@ def test_a_setting_with_the_name_of_a_result_keeps_its_own_column(tmp_path, capl
     for name in "ab":
         write(tmp_path / f"{name}.png", paper_sized()[:640])
     table = write(tmp_path / "t.csv", "file,state\na.png,warm\nb.png,cold\n")
-    _write_csv(tmp_path / "map.csv", survey(table, WatchSettings()))
+    _write_csv(tmp_path / "map.csv", run_sweep(table, WatchSettings()))
     row = csv_rows(tmp_path / "map.csv")[0]
     assert (row["state (setting)"], row["state"]) == ("warm", "ok")
     assert "not taken for a setting" not in caplog.text

@@ -53,16 +53,16 @@ def screen(
     """Find droplets and crystals, measure them, and rank the conditions."""
     import scipy  # noqa: F401 (a missing extra shows now, not at the first stack)
 
-    from specks.crystals.inspection import Inspection
+    from specks.crystals.analysis import FrameAnalysis
     from specks.crystals.layout import Setup
-    from specks.crystals.outcomes import ranked
+    from specks.crystals.results import ranked
     from specks.crystals.screen import screen
     from specks.evaluation.intervals import as_text
     from specks.jobs.model import SharedModel
     from specks.reports.page import REPORT_FILE
 
     result = screen(
-        Inspection(SharedModel.of(model, threads=1), min_confidence, bits, not slurry),
+        FrameAnalysis(SharedModel.of(model, threads=1), min_confidence, bits, not slurry),
         sources,
         out,
         conditions=conditions,

@@ -84,7 +84,7 @@ def _settings(given: dict[str, Any], file: Path | None = None) -> "StationSettin
 
 
 def _line(record: dict[str, Any]) -> str:
-    from specks.jet.record import in_words
+    from specks.jet.vision.record import in_words
 
     values = [f"{name} {value}" for name, value in in_words(record).items()]
     status = record["status"] + "".join(f" ({name})" for name in record["drifted"])
@@ -188,11 +188,11 @@ def map_(
     chosen = _settings(locals())
     from specks.datasets.spreadsheet import value_text
     from specks.files import require_empty
+    from specks.jet.sweep.recordings import UNREADABLE, run_sweep
     from specks.jet.sweep.report import write_map
-    from specks.jet.sweep.survey import UNREADABLE, survey
 
     require_empty(out)
-    result = survey(conditions, chosen, by or (), frames)
+    result = run_sweep(conditions, chosen, by or (), frames)
     report = write_map(out, result, model or "the starter model")
     if json:
         print_json(result.summary())

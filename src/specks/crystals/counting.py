@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from specks import boxes
-from specks.crystals.fields import Field
+from specks.crystals.fields import FieldOfView
 from specks.crystals.layout import Layout, Setup
 from specks.crystals.planes import with_repeats
 from specks.crystals.tables import FrameTables
 from specks.crystals.tally import Tally
-from specks.crystals.tracking import Time, Track, View
+from specks.crystals.tracking import DropletTracker, Time, Track
 from specks.errors import FileError
 from specks.measurement.circles import bounding_boxes
 from specks.sources.reader import holds_one_frame, is_video
@@ -35,16 +35,16 @@ def _coincide(first: NDArray, second: NDArray) -> bool:
     return len(pairs[0]) >= max(3, 0.8 * len(second))
 
 
-class Counting:
+class ScreenCounter:
     """Takes the files one after another, with those of one folder together."""
 
     def __init__(self, layout: Layout, setup: Setup, tables: FrameTables) -> None:
         self._layout, self._setup, self._tables = layout, setup, tables
-        chance = random.Random(0)
-        self.tallies = {condition: Tally(chance) for condition in layout.values}
+        rng = random.Random(0)
+        self.tallies = {condition: Tally(rng) for condition in layout.values}
         self._numbers = itertools.count(1)
         self._recording: object = None
-        self._views: dict[object, View] = {}
+        self._trackers: dict[object, DropletTracker] = {}
         self._starts: dict[object, float] = {}
         self._before: tuple[str | None, NDArray] = None, np.empty((0, 3))  # condition and circles
         self._files = 0  # of this recording so far
@@ -54,11 +54,11 @@ class Counting:
         if condition is not None:
             self.tallies[condition].add_droplet(track, setup.depth_um)
 
-    def _slurry(self, condition: str | None, field: Field) -> None:
+    def _slurry(self, condition: str | None, field: FieldOfView) -> None:
         if condition is not None:
             self.tallies[condition].add_slurry(field)
 
-    def _time(self, field: Field, view: object, step: int, setup: Setup) -> Time:
+    def _time(self, field: FieldOfView, view: object, step: int, setup: Setup) -> Time:
         if setup.interval_s:
             return Time(step * setup.interval_s, "s")
         if field.time_s is None:
@@ -66,13 +66,15 @@ class Counting:
         return Time(field.time_s - self._starts.setdefault(view, field.time_s), "s")
 
     def _follow(
-        self, field: Field, step: int, condition: str | None, setup: Setup
+        self, field: FieldOfView, step: int, condition: str | None, setup: Setup
     ) -> tuple[dict[int, int], float | None]:
         """The numbers of the field's whole droplets, and its time in seconds."""
         key = tuple(at for axis, at in field.position.items() if axis not in _NOT_VIEW_AXES)
-        if key not in self._views:
+        if key not in self._trackers:
             on_droplet = partial(self._droplet, condition, setup)
-            self._views[key] = View(self._numbers, on_droplet, partial(self._slurry, condition))
+            self._trackers[key] = DropletTracker(
+                self._numbers, on_droplet, partial(self._slurry, condition)
+            )
         time = self._time(field, key, field.position.get("T", step), setup)
         is_timed = bool(setup.interval_s) or "T" in field.position or is_video(field.source)
         if condition is not None:
@@ -82,7 +84,7 @@ class Counting:
                 if earlier == condition:
                     self.tallies[condition].lookalikes += _coincide(circles, field.circles)
                 self._before = condition, field.circles
-        numbers = self._views[key].see(field, time, is_timed)
+        numbers = self._trackers[key].see(field, time, is_timed)
         return numbers, round(time.value, 4) if time.unit == "s" else None
 
     def add_file(self, source: str, records: Iterable[dict]) -> None:
@@ -96,7 +98,7 @@ class Counting:
         if recording != self._recording:
             self.close()
             self._recording = recording
-        fields = (Field.of(source, record, setup.um_per_px) for record in records)
+        fields = (FieldOfView.of(source, record, setup.um_per_px) for record in records)
         steps = itertools.count(self._files)
         for field, is_repeat in with_repeats(fields, bool(setup.interval_s)):
             if is_repeat:
@@ -107,6 +109,6 @@ class Counting:
         self._files += 1
 
     def close(self) -> None:
-        for view in self._views.values():
-            view.close()
-        self._views, self._starts, self._files = {}, {}, 0
+        for tracker in self._trackers.values():
+            tracker.close()
+        self._trackers, self._starts, self._files = {}, {}, 0

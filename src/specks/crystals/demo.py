@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from specks.crystals.inspection import Inspection
-from specks.crystals.outcomes import ranked
+from specks.crystals.analysis import FrameAnalysis
+from specks.crystals.results import ranked
 from specks.crystals.screen import screen
 from specks.evaluation.intervals import as_text
 from specks.jobs.model import SharedModel
@@ -14,7 +14,7 @@ IMAGES = 108
 
 def show(out: Path, seconds: float) -> None:
     """There is no live page, so nothing waits for `seconds`."""
-    work, data = Inspection(SharedModel.of(out / "run", threads=1)), out / "data"
+    work, data = FrameAnalysis(SharedModel.of(out / "run", threads=1)), out / "data"
     sources = [str(data / "images" / "test")]
     result = screen(work, sources, out / "screen", conditions=data / "conditions.csv")
     print()

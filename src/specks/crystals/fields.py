@@ -31,7 +31,7 @@ class Crystal(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Field:
+class FieldOfView:
     source: str
     frame: int
     size_wh: tuple[int, int]
@@ -43,7 +43,7 @@ class Field:
 
     @classmethod
     def of(cls, source: str, record: dict[str, Any], um_per_px: float | None = None) -> Self:
-        """From an `Inspection`'s record. `um_per_px` replaces the file's own."""
+        """From an `FrameAnalysis`'s record. `um_per_px` replaces the file's own."""
         return cls(
             source,
             record["frame"],
@@ -67,7 +67,7 @@ class Field:
         return contents
 
 
-class Sighting(NamedTuple):
+class Observation(NamedTuple):
     """A whole droplet in one frame."""
 
     source: str
@@ -77,6 +77,6 @@ class Sighting(NamedTuple):
     crystals: list[Crystal]
 
     @classmethod
-    def of(cls, field: Field, row: int) -> Self:
+    def of(cls, field: FieldOfView, row: int) -> Self:
         circle = field.circles[row].tolist()
         return cls(field.source, field.frame, field.um_per_px, circle, field.droplets[row])

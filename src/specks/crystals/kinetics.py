@@ -12,7 +12,7 @@ _GROWTH_TIMES = 41
 _SEARCH = 12  # e-folds around the plain estimate
 
 
-class Watched(NamedTuple):
+class InductionTimes(NamedTuple):
     """Droplets that were empty when first seen; a row each."""
 
     first: NDArray
@@ -38,7 +38,7 @@ def droplet_volume(radius: float, depth: float | None = None) -> float:
     return math.pi * depth * (flat**2 + math.pi / 4 * depth * flat + depth**2 / 6)
 
 
-def nucleation_rate(watched: Watched) -> Rate | None:
+def nucleation_rate(watched: InductionTimes) -> Rate | None:
     """A crystal appeared some time between two frames. A droplet that stays empty counts for as
     long as it was watched. The interval is the likelihood's, with t_growth free."""
     from scipy.optimize import brentq, minimize_scalar
@@ -75,7 +75,7 @@ def nucleation_rate(watched: Watched) -> Rate | None:
     return Rate(math.exp(best.x), low, high, float(growth[likelihoods(best.x).argmax()]))
 
 
-def crystallised_share(watched: Watched) -> tuple[NDArray, NDArray]:
+def crystallised_share(watched: InductionTimes) -> tuple[NDArray, NDArray]:
     """Kaplan and Meier's estimate: times, and the share that has crystallised by each."""
     times, events = np.unique(watched.induction[~np.isnan(watched.induction)], return_counts=True)
     ends = np.sort(np.fmax(watched.induction, watched.last_empty))

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from specks import boxes
-from specks.crystals.fields import Field
+from specks.crystals.fields import FieldOfView
 
 # In radii. Between unrelated packed fields, the nearest droplet is about 0.7 away.
 _STILL, _JOSTLED, _SAME_DROPLET = 0.25, 0.45, 1.0
@@ -54,7 +54,7 @@ def match(
     return dict(zip(rows.tolist(), origin[rows].tolist(), strict=True)), shift
 
 
-def crystals_stay(before: Field, after: Field) -> bool:
+def crystals_stay(before: FieldOfView, after: FieldOfView) -> bool:
     """Whether most crystals of `before` are still where they were."""
     if not (before.crystals and after.crystals):
         return not before.crystals
@@ -63,7 +63,7 @@ def crystals_stay(before: Field, after: Field) -> bool:
     return bool(np.mean(distances < 0.25 * boxes.sides(old).max(1)) >= 0.5)
 
 
-def same_view(first: Field, second: Field) -> bool:
+def same_view(first: FieldOfView, second: FieldOfView) -> bool:
     """Of two channels or depths. One that shows nothing contradicts nothing."""
     if len(first.circles) >= 3 and len(second.circles) >= 3:
         return match(first.circles, second.circles, np.zeros(2), False) is not None

@@ -3,30 +3,32 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from specks.crystals.fields import Field
+from specks.crystals.fields import FieldOfView
 
 _PLANE_AXES = {"C", "Z"}
 
 
-def _merit(field: Field) -> tuple[bool, float, int]:
+def _merit(field: FieldOfView) -> tuple[bool, float, int]:
     found = sum(crystal.confidence for crystal in field.crystals)
     return bool(field.droplets), found, len(field.droplets)
 
 
-def _repeats_earlier_times(field: Field) -> bool:
+def _repeats_earlier_times(field: FieldOfView) -> bool:
     """Some files hold a whole time-lapse for each plane, one after another."""
     axes = list(field.position)
     outer = axes[: axes.index("T")] if "T" in axes else []
     return any(field.position[axis] for axis in outer if axis in _PLANE_AXES)
 
 
-def with_repeats(fields: Iterable[Field], is_timed: bool) -> Iterator[tuple[Field, bool]]:
+def with_repeats(
+    fields: Iterable[FieldOfView], is_timed: bool
+) -> Iterator[tuple[FieldOfView, bool]]:
     """Each field of one file, and whether it only repeats a view that another shows better.
 
     If the user says that the file `is_timed` and it has no time axis, its first axis is that.
     """
 
-    def moment(field: Field) -> object:
+    def moment(field: FieldOfView) -> object:
         axes = list(field.position)
         time = axes[:1] if is_timed and "T" not in axes else []
         place = {a: field.position[a] for a in axes if a not in _PLANE_AXES or a in time}

@@ -9,7 +9,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
-from specks.crystals.outcomes import Outcome
+from specks.crystals.results import ConditionResult
 from specks.datasets.spreadsheet import Value, value_text
 from specks.files import name_order
 from specks.reports.plots import line_plot, plot
@@ -41,7 +41,7 @@ class _Axis:
 
 
 def phase_diagrams(
-    outcomes: Sequence[Outcome], forms: Sequence[str], x: str, y: str | None
+    outcomes: Sequence[ConditionResult], forms: Sequence[str], x: str, y: str | None
 ) -> list[dict[str, str]]:
     """The commonest form, then each form's share. Conditions that share a place are pooled."""
     pooled = defaultdict[tuple[Value, Value], np.ndarray](lambda: np.zeros(len(forms) + 1))
@@ -100,7 +100,7 @@ def phase_diagrams(
     ]
 
 
-def ranking_plot(best: Sequence[Outcome], form: int, name: str) -> dict[str, str]:
+def ranking_plot(best: Sequence[ConditionResult], form: int, name: str) -> dict[str, str]:
     def paint(axes: Axes) -> None:
         shares = [outcome.forms[form].share for outcome in best]
         rows = range(len(best))
@@ -114,7 +114,7 @@ def ranking_plot(best: Sequence[Outcome], form: int, name: str) -> dict[str, str
     return plot(f"Best for {name}", "share, with its 95% interval", "", paint, left=0.36)
 
 
-def length_plot(best: Sequence[Outcome], form: int, name: str) -> dict[str, str] | None:
+def length_plot(best: Sequence[ConditionResult], form: int, name: str) -> dict[str, str] | None:
     sized = [outcome for outcome in best if len(outcome.forms[form].lengths)]
     if not sized:
         return None
@@ -126,7 +126,7 @@ def length_plot(best: Sequence[Outcome], form: int, name: str) -> dict[str, str]
     return line_plot(name, f"length, {size_unit_text(unit)}", "% of crystals below it", lines)
 
 
-def kinetics_plot(outcomes: Sequence[Outcome], unit: str) -> dict[str, str]:
+def kinetics_plot(outcomes: Sequence[ConditionResult], unit: str) -> dict[str, str]:
     timed = {o.name: o.kinetics for o in outcomes if o.kinetics and o.kinetics.unit == unit}
 
     def paint(axes: Axes) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from specks.crystals import plots
-from specks.crystals.outcomes import PERCENTILES, Form, Outcome, percentiles, ranked
+from specks.crystals.results import PERCENTILES, ConditionResult, FormResult, percentiles, ranked
 from specks.crystals.tally import Example
 from specks.datasets.spreadsheet import value_text
 from specks.errors import FileError
@@ -20,7 +20,7 @@ _CROPS_IN_A_PAGE, _CROPS_FOR_A_SHARE = 2400, 6
 
 
 @dataclass(frozen=True)
-class Wishes:
+class ReportOptions:
     """What the report should put first."""
 
     form: int
@@ -28,13 +28,15 @@ class Wishes:
     y: str | None
 
 
-def _near_percentiles(form: Form) -> list[Example]:
+def _near_percentiles(form: FormResult) -> list[Example]:
     lengths = [length for length in percentiles(form.lengths) if length is not None]
     return [min(form.sized_examples, key=lambda e: abs(e.length - at)) for at in lengths]
 
 
 def _galleries(
-    shown: Sequence[Outcome], forms: Sequence[str], cut_out: Callable[[Iterable[Example]], dict]
+    shown: Sequence[ConditionResult],
+    forms: Sequence[str],
+    cut_out: Callable[[Iterable[Example]], dict],
 ) -> list[list[dict[str, Any]]]:
     """For each condition, a row of crops for each share that is above 0, and for its sizes."""
     shares = sum(bool(form.examples) for o in shown for form in (*o.forms, o.empty))
@@ -70,19 +72,19 @@ def _galleries(
 
 
 def _plots(
-    outcomes: Sequence[Outcome],
-    shown: Sequence[Outcome],
-    rankings: Sequence[Sequence[Outcome]],
+    outcomes: Sequence[ConditionResult],
+    shown: Sequence[ConditionResult],
+    rankings: Sequence[Sequence[ConditionResult]],
     forms: Sequence[str],
-    wishes: Wishes,
+    options: ReportOptions,
 ) -> dict[str, list[dict[str, str]]]:
     plotted = enumerate(forms[: plots.MOST_FORMS])
     lengths = (plots.length_plot(rankings[form], form, name) for form, name in plotted)
     time_units = sorted({outcome.kinetics.unit for outcome in shown if outcome.kinetics})
-    best = rankings[wishes.form][: plots.MOST_LINES]
+    best = rankings[options.form][: plots.MOST_LINES]
     return {
-        "ranking": [plots.ranking_plot(best, wishes.form, forms[wishes.form])] if best else [],
-        "phases": plots.phase_diagrams(outcomes, forms, wishes.x, wishes.y) if wishes.x else [],
+        "ranking": [plots.ranking_plot(best, options.form, forms[options.form])] if best else [],
+        "phases": plots.phase_diagrams(outcomes, forms, options.x, options.y) if options.x else [],
         "lengths": list(filter(None, lengths)),
         "kinetics": [plots.kinetics_plot(shown, unit) for unit in time_units],
     }
@@ -90,19 +92,19 @@ def _plots(
 
 def write_report(
     path: Path,
-    outcomes: Sequence[Outcome],
+    outcomes: Sequence[ConditionResult],
     forms: Sequence[str],
-    wishes: Wishes,
+    options: ReportOptions,
     cut_out: Callable[[Iterable[Example]], dict[int, bytes]],
     problems: Sequence[FileError],
     facts: Mapping[str, object],
 ) -> None:
     rankings = [ranked(outcomes, form) for form in range(len(forms))]
-    ranking = rankings[wishes.form]
+    ranking = rankings[options.form]
     shown = [*ranking, *(outcome for outcome in outcomes if not outcome.n)][:_MOST_SHOWN]
     with closing(Worker()) as aside:  # the pool cuts the crops while this thread plots
         galleries = aside.submit(partial(_galleries, shown, forms, cut_out))
-        drawn = _plots(outcomes, shown, rankings, forms, wishes)
+        drawn = _plots(outcomes, shown, rankings, forms, options)
         crops = galleries.result()
     write_page(
         path,
@@ -110,7 +112,7 @@ def write_report(
         title="Crystal screen",
         facts=facts,
         forms=forms,
-        wanted=wishes.form,
+        wanted=options.form,
         total=len(outcomes),
         shown=shown,
         winners=[ranking[0] if ranking else None for ranking in rankings],

@@ -9,12 +9,12 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from specks.crystals.counting import Counting
+from specks.crystals.analysis import FrameAnalysis
+from specks.crystals.counting import ScreenCounter
 from specks.crystals.gallery import cut_out
-from specks.crystals.inspection import Inspection
 from specks.crystals.layout import Layout, Setup, from_folders, from_table
-from specks.crystals.outcomes import Outcome, outcome_of
-from specks.crystals.report import Wishes, write_report
+from specks.crystals.report import ReportOptions, write_report
+from specks.crystals.results import ConditionResult, condition_result
 from specks.crystals.tables import CONDITIONS_FILE, FrameTables, write_conditions
 from specks.datasets.spreadsheet import find_heading
 from specks.errors import FileError, SpecksError
@@ -33,10 +33,10 @@ _PROGRESS_S = 5
 
 
 @dataclass(frozen=True)
-class Screened:
+class ScreenResult:
     forms: tuple[str, ...]
     wanted: int
-    outcomes: list[Outcome]
+    outcomes: list[ConditionResult]
     failures: list[FileError]
 
 
@@ -65,9 +65,9 @@ def _one_of(choices: Sequence[str], given: str, option: str) -> str:
     raise SpecksError(f"{option} {given}: expected one of {', '.join(choices) or 'no variables'}")
 
 
-def _wishes(
+def _report_options(
     layout: Layout, forms: Sequence[str], want: str | None, x: str | None, y: str | None
-) -> Wishes:
+) -> ReportOptions:
     """Checked before any work. The diagram's default is the first two variables that vary."""
     x, y = (name and _one_of(layout.variables, name, o) for name, o in ((x, "--x"), (y, "--y")))
     levels = {v: {row[v] for row in layout.values.values()} - {None} for v in layout.variables}
@@ -77,7 +77,7 @@ def _wishes(
     spare = iter(varying)
     x, y = x or next(spare, None), y or next(spare, None)
     form = forms.index(_one_of(forms, want, "--want")) if want else 0
-    return Wishes(form, x or y, y if x else None)
+    return ReportOptions(form, x or y, y if x else None)
 
 
 def _local_pool(files: Sequence[str]) -> Pool:
@@ -87,7 +87,7 @@ def _local_pool(files: Sequence[str]) -> Pool:
 
 
 def _count(
-    steps: Iterable[Step | FileError], counting: Counting, files: int, failures: list[FileError]
+    steps: Iterable[Step | FileError], counter: ScreenCounter, files: int, failures: list[FileError]
 ) -> None:
     frames, said = 0, time.monotonic()
 
@@ -107,8 +107,8 @@ def _count(
 
     by_file = groupby(steps, lambda s: s.file if isinstance(s, FileError) else s.source)
     for number, (source, own) in enumerate(by_file, 1):
-        counting.add_file(source, records(own, number))
-    counting.close()
+        counter.add_file(source, records(own, number))
+    counter.close()
 
 
 def _warn(problems: Sequence[object], listed_in: str) -> None:
@@ -119,7 +119,7 @@ def _warn(problems: Sequence[object], listed_in: str) -> None:
 
 
 def screen(
-    work: Inspection,
+    work: FrameAnalysis,
     sources: Sequence[str],
     out: Path,
     *,
@@ -130,7 +130,7 @@ def screen(
     y: str | None = None,
     channel: int | None = None,
     scheduler: str | None = None,
-) -> Screened:
+) -> ScreenResult:
     """`out` is a new folder, or that of an earlier screen, whose frames are not done again."""
     forms = work.model.detector.class_names
     files, failures = _files(sources, out)
@@ -139,7 +139,7 @@ def screen(
     if conditions and conditions.resolve() == (out / CONDITIONS_FILE).resolve():
         raise FileError(conditions, "would be overwritten by the results; move it out of --out")
     layout = from_table(files, conditions) if conditions else from_folders(files, sources)
-    wishes = _wishes(layout, forms, want, x, y)
+    options = _report_options(layout, forms, want, x, y)
     _warn(layout.mismatches, PROBLEMS_FILE)
     settings = {
         "command": "crystals screen",
@@ -154,12 +154,12 @@ def screen(
         closing(Journal(out, settings)) as journal,
     ):
         with ExitStack() as stack:
-            counting = Counting(layout, setup, FrameTables(out, forms, stack))
+            counter = ScreenCounter(layout, setup, FrameTables(out, forms, stack))
             steps = FrameJob(work, pool, journal, channel).run(files)
             stack.callback(steps.close)  # before the journal that it reads, also on Ctrl-C
-            _count(steps, counting, len(files), failures)
+            _count(steps, counter, len(files), failures)
         outcomes = [
-            outcome_of(name, values, counting.tallies[name], len(forms))
+            condition_result(name, values, counter.tallies[name], len(forms))
             for name, values in layout.values.items()
         ]
         _warn(
@@ -177,5 +177,5 @@ def screen(
             "Pixel size": f"{setup.um_per_px:g} µm" if setup.um_per_px else "from table or files",
         }
         crops = partial(cut_out, pool, channel)
-        write_report(out / REPORT_FILE, outcomes, forms, wishes, crops, problems, facts)
-    return Screened(forms, wishes.form, outcomes, failures)
+        write_report(out / REPORT_FILE, outcomes, forms, options, crops, problems, facts)
+    return ScreenResult(forms, options.form, outcomes, failures)

@@ -5,8 +5,15 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from specks.crystals.fields import Crystal, Field
-from specks.crystals.outcomes import PERCENTILES, Form, Kinetics, Outcome, percentiles, ranked
+from specks.crystals.fields import Crystal, FieldOfView
+from specks.crystals.results import (
+    PERCENTILES,
+    ConditionResult,
+    FormResult,
+    Kinetics,
+    percentiles,
+    ranked,
+)
 from specks.crystals.tally import volume_pl
 from specks.crystals.tracking import Track
 from specks.outputs.tables import staged_table
@@ -62,7 +69,7 @@ class FrameTables:
 
     def add_field(
         self,
-        field: Field,
+        field: FieldOfView,
         condition: str | None,
         numbers: dict[int, int],
         time_s: float | None,
@@ -92,22 +99,22 @@ class FrameTables:
         self._droplets.add(rows)
 
     def add_track(self, track: Track, condition: str | None, depth_um: float | None) -> None:
-        if track.sighting and track.frames > 1:
+        if track.observation and track.frames > 1:
             times = track.first, track.last, track.last_empty, track.induction
             row = [
-                *(track.sighting.source, condition, track.number, track.frames, track.unit),
+                *(track.observation.source, condition, track.number, track.frames, track.unit),
                 *(time and round(time, 4) for time in times),
-                *(self._named(track.sighting.crystals), _scaled(volume_pl(track, depth_um), 1)),
+                *(self._named(track.observation.crystals), _scaled(volume_pl(track, depth_um), 1)),
             ]
             self._tracks.add([row])
 
 
-def _share_cells(form: Form) -> dict[str, object]:
+def _share_cells(form: FormResult) -> dict[str, object]:
     low, high = form.share["interval"] or (None, None)
     return {"count": form.share["count"], "fraction": form.share["share"], "low": low, "high": high}
 
 
-def _size_cells(form: Form) -> dict[str, object]:
+def _size_cells(form: FormResult) -> dict[str, object]:
     cells: dict[str, object] = {"crystals": form.crystals, "sized": len(form.lengths)}
     for name, sizes in (("length", form.lengths), ("width", form.widths)):
         cells |= zip((f"{name}_d{p}" for p in PERCENTILES), percentiles(sizes), strict=True)
@@ -128,7 +135,7 @@ def _kinetics_cells(kinetics: Kinetics) -> dict[str, object]:
     }
 
 
-def write_conditions(path: Path, outcomes: Sequence[Outcome], forms: Sequence[str]) -> None:
+def write_conditions(path: Path, outcomes: Sequence[ConditionResult], forms: Sequence[str]) -> None:
     ranks = [
         {outcome: rank for rank, outcome in enumerate(ranked(outcomes, form), 1)}
         for form in range(len(forms))

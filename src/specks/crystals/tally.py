@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from specks.crystals.fields import NO_DROPLET, Crystal, Field
+from specks.crystals.fields import NO_DROPLET, Crystal, FieldOfView
 from specks.crystals.kinetics import droplet_volume
 from specks.crystals.tracking import Track
 
@@ -25,16 +25,16 @@ class Example(NamedTuple):
     length: float = 0
 
 
-class Examples:
+class ReservoirSample:
     """A fair sample of all that it is offered."""
 
-    def __init__(self, chance: random.Random) -> None:
+    def __init__(self, rng: random.Random) -> None:
         self.kept: list[Example] = []
-        self.offered, self._chance = 0, chance
+        self.offered, self._rng = 0, rng
 
     def offer(self, example: Example) -> None:
         self.offered += 1
-        place = self._chance.randrange(self.offered)
+        place = self._rng.randrange(self.offered)
         if len(self.kept) < _KEPT_EXAMPLES:
             self.kept.insert(place, example)
         elif place < _KEPT_EXAMPLES:
@@ -42,18 +42,20 @@ class Examples:
 
 
 class Sizes:
-    def __init__(self, chance: random.Random) -> None:
-        self.lengths, self.widths, self.examples = array("f"), array("f"), Examples(chance)
+    def __init__(self, rng: random.Random) -> None:
+        self.lengths, self.widths, self.examples = array("f"), array("f"), ReservoirSample(rng)
 
 
 class Counts:
     """Of one kind of unit: droplets, or the crystals of a slurry."""
 
-    def __init__(self, chance: random.Random) -> None:
+    def __init__(self, rng: random.Random) -> None:
         self.units = 0
         self.crystals: Counter[int] = Counter()  # by form, flagged ones too
-        self.holding = defaultdict[int, Examples](lambda: Examples(chance))  # units, by form
-        self.sizes = defaultdict[tuple[str, int], Sizes](lambda: Sizes(chance))  # by unit and form
+        self.holding = defaultdict[int, ReservoirSample](
+            lambda: ReservoirSample(rng)
+        )  # units, by form
+        self.sizes = defaultdict[tuple[str, int], Sizes](lambda: Sizes(rng))  # by unit and form
 
     def add(self, where: Example, crystals: Sequence[Crystal], um_per_px: float | None) -> None:
         self.units += 1
@@ -71,18 +73,18 @@ class Counts:
 
 
 def volume_pl(track: Track, depth_um: float | None) -> float | None:
-    if not (track.sighting and (scale := track.sighting.um_per_px)):
+    if not (track.observation and (scale := track.observation.um_per_px)):
         return None
-    return droplet_volume(track.sighting.circle[2] * scale, depth_um) / 1000
+    return droplet_volume(track.observation.circle[2] * scale, depth_um) / 1000
 
 
 class Tally:
-    def __init__(self, chance: random.Random) -> None:
+    def __init__(self, rng: random.Random) -> None:
         self.frames = self.frames_with_droplets = self.frames_of_slurry = 0
-        self.in_droplets, self.in_slurry = Counts(chance), Counts(chance)
+        self.in_droplets, self.in_slurry = Counts(rng), Counts(rng)
         self.lookalikes = 0  # files whose droplets lie where those of the file before did
         self.early = 0  # followed droplets that had crystals from the start
-        # By unit of time: `Watched`'s four numbers for each followed droplet, in picolitres.
+        # By unit of time: `InductionTimes`'s four numbers for each followed droplet, in picolitres.
         self.histories = defaultdict[str, array](lambda: array("d"))
 
     @property
@@ -93,21 +95,21 @@ class Tally:
     def counts(self) -> Counts:
         return self.in_droplets if self.counts_droplets else self.in_slurry
 
-    def add_frame(self, field: Field) -> None:
+    def add_frame(self, field: FieldOfView) -> None:
         self.frames += 1
         if field.droplets:
             self.frames_with_droplets += 1
         elif any(crystal.droplet == NO_DROPLET for crystal in field.crystals):
             self.frames_of_slurry += 1
 
-    def add_slurry(self, field: Field) -> None:
+    def add_slurry(self, field: FieldOfView) -> None:
         for crystal in field.crystals:
             where = Example(field.source, field.frame, crystal.xyxy, [])
             self.in_slurry.add(where, [crystal], field.um_per_px)
 
     def add_droplet(self, track: Track, depth_um: float | None) -> None:
-        assert track.sighting
-        source, frame, um_per_px, (x, y, radius), crystals = track.sighting
+        assert track.observation
+        source, frame, um_per_px, (x, y, radius), crystals = track.observation
         focus = [x - radius / 2, y - radius / 2, x + radius / 2, y + radius / 2]
         self.in_droplets.add(Example(source, frame, focus, []), crystals, um_per_px)
         if track.frames < 2:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from specks.crystals.fields import Field, Sighting
+from specks.crystals.fields import FieldOfView, Observation
 
 _MOST_MISSES = 5  # frames in a row
 
@@ -31,24 +31,24 @@ class Track:
     unit: str = ""
     last_empty: float | None = None
     induction: float | None = None
-    sighting: Sighting | None = None  # the latest that shows its state
+    observation: Observation | None = None  # the latest that shows its state
     _lead: int = 0  # of frames with crystals over empty ones, since `induction`
 
-    def see(self, sighting: Sighting, time: Time) -> None:
+    def see(self, observation: Observation, time: Time) -> None:
         if not self.frames:
             self.first = time.value
         self.frames += 1
         self.last, self.unit = time
-        if sighting.crystals and not self._lead:
+        if observation.crystals and not self._lead:
             self.induction = time.value
-        self._lead = max(self._lead + (1 if sighting.crystals else -1), 0)
+        self._lead = max(self._lead + (1 if observation.crystals else -1), 0)
         if not self._lead:
             self.last_empty, self.induction = time.value, None
-        if sighting.crystals or not self._lead:
-            self.sighting = sighting
+        if observation.crystals or not self._lead:
+            self.observation = observation
 
 
-def _crystals_vanish(known: dict[int, Track], field: Field) -> bool:
+def _crystals_vanish(known: dict[int, Track], field: FieldOfView) -> bool:
     """So it is another field of an array of traps, with its droplets in the same places."""
     emptied = [
         not field.droplets[row]
@@ -58,7 +58,7 @@ def _crystals_vanish(known: dict[int, Track], field: Field) -> bool:
     return sum(emptied) >= max(3, len(emptied) / 4)
 
 
-class View:
+class DropletTracker:
     """Takes one view's frames in order, and hands on each droplet once, when it has left.
 
     A frame with no droplets is handed on as a slurry, unless the next shows its crystals again.
@@ -68,15 +68,15 @@ class View:
         self,
         numbers: Iterator[int],
         on_droplet: Callable[[Track], None],
-        on_slurry: Callable[[Field], None],
+        on_slurry: Callable[[FieldOfView], None],
     ) -> None:
         self._numbers, self._on_droplet, self._on_slurry = numbers, on_droplet, on_slurry
         self._tracks: list[Track] = []
         self._shift = np.zeros(2)
-        self._slurry: Field | None = None
+        self._slurry: FieldOfView | None = None
         self._start = self._latest = 0.0
 
-    def _known(self, field: Field, is_timed: bool) -> dict[int, Track]:
+    def _known(self, field: FieldOfView, is_timed: bool) -> dict[int, Track]:
         """The tracks that go on, by row of the field's circles. Those that do not are ended."""
         if not self._tracks:
             return {}
@@ -104,7 +104,7 @@ class View:
         ended = set(tracks)
         self._tracks = [track for track in self._tracks if track not in ended]
 
-    def _see_slurry(self, field: Field) -> None:
+    def _see_slurry(self, field: FieldOfView) -> None:
         if self._slurry:
             from specks.crystals.matching import crystals_stay
 
@@ -112,7 +112,7 @@ class View:
                 self._on_slurry(self._slurry)
         self._slurry = field
 
-    def see(self, field: Field, time: Time, is_timed: bool) -> dict[int, int]:
+    def see(self, field: FieldOfView, time: Time, is_timed: bool) -> dict[int, int]:
         """The number of each whole droplet, by its row. `is_timed`: known to be a time-lapse."""
         if field.crystals and not field.droplets:
             self._see_slurry(field)
@@ -131,7 +131,7 @@ class View:
             track.circle = circle
             if row in field.droplets:
                 numbers[row] = track.number = track.number or next(self._numbers)
-                track.see(Sighting.of(field, row), Time(time.value - self._start, time.unit))
+                track.see(Observation.of(field, row), Time(time.value - self._start, time.unit))
         return numbers
 
     def close(self) -> None:

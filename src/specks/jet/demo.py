@@ -10,8 +10,8 @@ from specks import images
 from specks.errors import SpecksError, extras_explained
 from specks.jet.monitor.run import Replay, Run
 from specks.jet.settings import StationSettings, WatchSettings
+from specks.jet.sweep.recordings import run_sweep
 from specks.jet.sweep.report import write_map
-from specks.jet.sweep.survey import survey
 from specks.progress import log
 from specks.settings import read_settings
 from specks.simulation.jet.scene import CONDITIONS, FREQUENCY_HZ, Rig, scene
@@ -68,7 +68,7 @@ def show(out: Path, seconds: float) -> None:
     rng = np.random.default_rng(3)
     _write_recordings(out, rig := Rig.random(rng, "down"), rng)
     settings = WatchSettings(um_per_px=rig.um_per_px, frequency_hz=FREQUENCY_HZ)
-    result = survey(out / "conditions.csv", settings)
+    result = run_sweep(out / "conditions.csv", settings)
     print(f"{result.advice}. The map is {write_map(out / 'map', result, 'the starter model')}")
     if not seconds:
         return

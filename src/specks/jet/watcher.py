@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from specks.errors import FileError
-from specks.jet.dust import DustCheck
-from specks.jet.flight import Flight
+from specks.jet.monitor.dust import DustCheck
+from specks.jet.monitor.flight import Flight
 from specks.jet.monitor.good import GoodState
 from specks.jet.monitor.status import DRIFT, OK, Steady, alarms_in, zone_end
-from specks.jet.readers import Readers
-from specks.jet.record import measurements
 from specks.jet.settings import WatchSettings
 from specks.jet.vision.axis import direction_of, tilt_deg
-from specks.jet.vision.finder import Finder, View
+from specks.jet.vision.finder import Finder, SceneHints
+from specks.jet.vision.parallel import ParallelReader
 from specks.jet.vision.reading import Reading
+from specks.jet.vision.record import measurements
 from specks.sources.frame import Frame
 from specks.sources.reader import is_camera
 
@@ -42,7 +42,7 @@ class Watcher:
         self.finder = Finder(settings, threads=None if is_live else 1)
         self.good = settings.good and GoodState.load(settings.good)
         self._is_live = is_live
-        self._view: View | None = None
+        self._hints: SceneHints | None = None
         self._widths: list[float] = []
         self._previous: Frame | None = None
         self._count = self._dropped = 0
@@ -122,7 +122,7 @@ class Watcher:
         return Sight(frame, reading, record | values)
 
     def __call__(self, frame: Frame) -> Sight:
-        reading, self._view = self.finder.read(frame, self._view)
+        reading, self._hints = self.finder.read(frame, self._hints)
         return self._follow(frame, reading)
 
     def without_picture(self, source: str) -> Sight:
@@ -130,6 +130,6 @@ class Watcher:
         pixels = self._previous.pixels if self._previous else np.zeros((1, 1), np.uint8)
         return self._follow(Frame(np.zeros_like(pixels), source), Reading(has_picture=False))
 
-    def watch(self, frames: Iterable[Frame], readers: Readers) -> Iterator[Sight]:
+    def watch(self, frames: Iterable[Frame], readers: ParallelReader) -> Iterator[Sight]:
         """The same as a call for each frame of a recording, on several cores."""
         return starmap(self._follow, readers.read(self.finder, frames))

@@ -6,10 +6,10 @@ from typing import Any
 from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import JSONResponse
 
+from specks.jet.monitor.overlay import COLOURS, drawn
 from specks.jet.monitor.station import Station
 from specks.jet.monitor.status import MEANINGS, NO_PICTURE
-from specks.jet.picture import COLOURS, drawn
-from specks.jet.record import QUANTITIES, SHOWN, in_words
+from specks.jet.vision.record import QUANTITIES, SHOWN, in_words
 from specks.line.records.database import Entry
 from specks.web.downloads import csv_download, local_time
 from specks.web.server import jpeg

@@ -13,8 +13,8 @@ from specks.addresses import Address, is_loopback
 from specks.errors import FileError, SpecksError
 from specks.jet.monitor.good import GoodState, require_replaceable
 from specks.jet.monitor.station import Station
-from specks.jet.readers import Readers
 from specks.jet.settings import StationSettings
+from specks.jet.vision.parallel import ParallelReader
 from specks.jet.watcher import Sight, Watcher
 from specks.line.modbus.link import open_link
 from specks.progress import log
@@ -62,7 +62,7 @@ class Run:
         self.failures = 0
         self._last: deque[dict[str, Any]] = deque(maxlen=_GOOD_FRAMES if save_good else 0)
         with ExitStack() as stack:
-            self._readers = stack.enter_context(closing(Readers()))
+            self._readers = stack.enter_context(closing(ParallelReader()))
             if settings.page or settings.plc or settings.store:
                 self._serve(settings, stack)
             self.close: Callable[[], None] = stack.pop_all().close

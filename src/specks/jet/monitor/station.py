@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 from specks.errors import FileError
 from specks.jet.monitor.good import GoodState
 from specks.jet.monitor.status import NO_PICTURE, OK, STATUSES
-from specks.jet.record import summary
 from specks.jet.settings import StationSettings
+from specks.jet.vision.record import summary
 from specks.jet.watcher import Sight, Watcher
 from specks.line.modbus.link import CONFIRM
 from specks.line.records.database import Entry

@@ -1,4 +1,4 @@
-"""A survey's folder: the map with sample frames, and its table."""
+"""A sweep's folder: the map with sample frames, and its table."""
 
 import itertools
 import json
@@ -12,10 +12,10 @@ from matplotlib.axes import Axes
 from specks.datasets.spreadsheet import value_text
 from specks.files import new_folder
 from specks.jet.monitor import status
-from specks.jet.picture import COLOURS
-from specks.jet.record import SHOWN, in_words
-from specks.jet.sweep.survey import CLEAN_SHARE, UNREADABLE, Recording, Survey
+from specks.jet.monitor.overlay import COLOURS
+from specks.jet.sweep.recordings import CLEAN_SHARE, UNREADABLE, ParameterSweep, Recording
 from specks.jet.vision.reading import LABELS
+from specks.jet.vision.record import SHOWN, in_words
 from specks.outputs.tables import Table
 from specks.reports.page import REPORT_FILE, data_uri, write_page
 from specks.reports.plots import plot
@@ -35,7 +35,7 @@ _MOST_PLOTS, _MOST_TICKS = 12, 8
 
 
 def _map(
-    survey: Survey, title: str, recordings: list[Recording], axes: tuple[int, ...]
+    sweep: ParameterSweep, title: str, recordings: list[Recording], axes: tuple[int, ...]
 ) -> dict[str, str]:
     def places(chosen: list[Recording]) -> list[list[Any]]:
         x, *y = ([recording.setting[axis] for recording in chosen] for axis in axes)
@@ -47,7 +47,7 @@ def _map(
             if chosen := [recording for recording in recordings if recording.state == state]:
                 x, y = places(chosen)
                 chart.scatter(x, y, s=size, c=colour, marker=marker, label=state)
-        if best := [r for r in recordings if r.setting == survey.window.best]:
+        if best := [r for r in recordings if r.setting == sweep.window.best]:
             x, y = places(best)
             chart.scatter(x, y, 3 * size, "none", edgecolors="black", label="recommended")
         for set_ticks, values in zip(
@@ -62,32 +62,32 @@ def _map(
         for handle in legend.legend_handles:
             handle.set_sizes([50])  # type: ignore[union-attr]
 
-    x, *y = (survey.columns[axis] for axis in axes)
+    x, *y = (sweep.columns[axis] for axis in axes)
     return plot(title, x, "".join(y), paint)
 
 
-def _maps(survey: Survey) -> list[dict[str, str]]:
+def _maps(sweep: ParameterSweep) -> list[dict[str, str]]:
     """Over the two columns with most values, for each value of the rest; else for each pair."""
     levels = [
-        len({r.setting[axis] for r in survey.recordings}) for axis in range(len(survey.columns))
+        len({r.setting[axis] for r in sweep.recordings}) for axis in range(len(sweep.columns))
     ]
     order = sorted(range(len(levels)), key=lambda axis: -levels[axis])
     slices = defaultdict(list)
-    for recording in survey.recordings:
+    for recording in sweep.recordings:
         rest = (
-            f"{survey.columns[axis]} {value_text(recording.setting[axis])}" for axis in order[2:]
+            f"{sweep.columns[axis]} {value_text(recording.setting[axis])}" for axis in order[2:]
         )
         slices[", ".join(rest) or "Drop states"].append(recording)
     if len(slices) <= _MOST_PLOTS:
-        return [_map(survey, *item, tuple(sorted(order[:2]))) for item in slices.items()]
+        return [_map(sweep, *item, tuple(sorted(order[:2]))) for item in slices.items()]
     pairs = itertools.islice(itertools.combinations(order, 2), _MOST_PLOTS)
     return [
-        _map(survey, "Drop states, at any other setting", survey.recordings, pair) for pair in pairs
+        _map(sweep, "Drop states, at any other setting", sweep.recordings, pair) for pair in pairs
     ]
 
 
-def _table(survey: Survey) -> tuple[list[str], list[list[object]]]:
-    words = [in_words(recording.values) for recording in survey.recordings]
+def _table(sweep: ParameterSweep) -> tuple[list[str], list[list[object]]]:
+    words = [in_words(recording.values) for recording in sweep.recordings]
     known = [name for name in SHOWN if any(name in each for each in words)]
     rows: list[list[object]] = [
         [
@@ -95,52 +95,52 @@ def _table(survey: Survey) -> tuple[list[str], list[list[object]]]:
             *map(value_text, recording.setting),
             recording.state,
             f"{recording.clean_share:.0%} of {recording.frames}",
-            survey.row(recording)["margin"] or "–",
+            sweep.row(recording)["margin"] or "–",
             *(values.get(name, "–") for name in known),
         ]
-        for recording, values in zip(survey.recordings, words, strict=True)
+        for recording, values in zip(sweep.recordings, words, strict=True)
     ]
-    return ["recording", *survey.columns, "state", "clean frames", "margin", *known], rows
+    return ["recording", *sweep.columns, "state", "clean frames", "margin", *known], rows
 
 
-def _write_csv(path: Path, survey: Survey) -> None:
-    rows = list(map(survey.row, survey.recordings))
-    columns = (f"{name} (setting)" if name in rows[0] else name for name in survey.columns)
+def _write_csv(path: Path, sweep: ParameterSweep) -> None:
+    rows = list(map(sweep.row, sweep.recordings))
+    columns = (f"{name} (setting)" if name in rows[0] else name for name in sweep.columns)
     with closing(Table(path, ["recording", *columns, *list(rows[0])[2:]])) as table:
         table.add(
             [name, *settings.values(), *rest] for name, settings, *rest in map(dict.values, rows)
         )
 
 
-def write_map(out: Path, survey: Survey, model: object) -> Path:
+def write_map(out: Path, sweep: ParameterSweep, model: object) -> Path:
     """Gives the report's path."""
     samples = [
         {
             "uri": data_uri(recording.sample, "image/jpeg"),
-            "setting": survey.described(recording.setting),
+            "setting": sweep.described(recording.setting),
             "state": recording.state,
             "colour": _MARKS[recording.state][0],
-            "is_best": recording.setting == survey.window.best,
+            "is_best": recording.setting == sweep.window.best,
         }
-        for recording in survey.recordings
+        for recording in sweep.recordings
         if recording.sample
     ]
-    counts = [[survey.described(r.setting), *r.per_frame.values()] for r in survey.recordings]
+    counts = [[sweep.described(r.setting), *r.per_frame.values()] for r in sweep.recordings]
     with new_folder(out) as staging:
-        _write_csv(staging / "map.csv", survey)
-        (staging / "map.json").write_text(json.dumps(survey.summary(), indent=1), "utf-8")
+        _write_csv(staging / "map.csv", sweep)
+        (staging / "map.json").write_text(json.dumps(sweep.summary(), indent=1), "utf-8")
         write_page(
             staging / REPORT_FILE,
             "jet_map.html",
             title="Operating window",
-            advice=survey.advice,
-            margin=survey.window.best and survey.window.margins[survey.window.best].inside,
+            advice=sweep.advice,
+            margin=sweep.window.best and sweep.window.margins[sweep.window.best].inside,
             clean_share=CLEAN_SHARE,
-            plots=_maps(survey),
-            table=_table(survey),
+            plots=_maps(sweep),
+            table=_table(sweep),
             counts=(["setting", *LABELS], counts),
             samples=samples,
             colours=COLOURS,
-            facts={"Conditions": survey.file, "Model": model},
+            facts={"Conditions": sweep.file, "Model": model},
         )
     return out / REPORT_FILE

@@ -18,12 +18,12 @@ class Margin(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Window:
+class OperatingWindow:
     margins: dict[Setting, Margin]  # of the clean settings
     best: Setting | None
 
 
-def find_window(is_clean: dict[Setting, bool]) -> Window:
+def find_window(is_clean: dict[Setting, bool]) -> OperatingWindow:
     """Text, such as an ink's name, has no distance: each value has a window of its own."""
     settings, clean = list(is_clean), np.array(list(is_clean.values()))
     numeric = [i for i, value in enumerate(settings[0]) if not isinstance(value, str)]
@@ -42,4 +42,4 @@ def find_window(is_clean: dict[Setting, bool]) -> Window:
         margin = Margin(min(from_faults, round(float(to_edge[row]), 6)), from_faults)
         margins[settings[row]] = margin
         ranks[settings[row]] = (*margin, -distances[is_kin & clean].mean())
-    return Window(margins, max(ranks, key=ranks.__getitem__, default=None))
+    return OperatingWindow(margins, max(ranks, key=ranks.__getitem__, default=None))

@@ -52,7 +52,7 @@ def _owners(found: Detections, bodies: Silhouettes) -> NDArray:
     return owners
 
 
-class Matched:
+class MatchedBodies:
     """`ink` is the share of light that a drop stops. `is_main` and `owners` are by finding."""
 
     def __init__(
@@ -83,7 +83,7 @@ class Matched:
         return body if not labels and 0.35 < width < min(0.8, length) else None
 
 
-def match(picture: NDArray, found: Detections) -> Matched | None:
+def match(picture: NDArray, found: Detections) -> MatchedBodies | None:
     """None unless a finding is a main drop: in the light, and as dark as ink."""
     scene = Backlit(picture, max(usual_size(found), 4))
     if not (is_lit := scene.is_in_the_light(found.xyxy)).all():
@@ -96,5 +96,5 @@ def match(picture: NDArray, found: Detections) -> Matched | None:
     is_main[is_main], ink = is_solid, median(darkness[is_solid].tolist())
     if (bodies := trace(scene, ink)) is None:
         return None
-    matched = Matched(scene, ink, bodies, found, is_main)
+    matched = MatchedBodies(scene, ink, bodies, found, is_main)
     return matched if matched.is_main.any() else None

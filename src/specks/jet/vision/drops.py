@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from specks import boxes
 from specks.jet.vision.axis import Axis
-from specks.jet.vision.bodies import NO_BODY, SATELLITE_SHARE, SOLID, Matched, main_diameter
+from specks.jet.vision.bodies import NO_BODY, SATELLITE_SHARE, SOLID, MatchedBodies, main_diameter
 from specks.jet.vision.pieces import SHARP, Piece, apart, pieces_of
 from specks.jet.vision.reading import BALL, SATELLITE, STICK_TOGETHER, TRAILING_TAIL, Drop
 from specks.measurement.revolution import Rows, sphere_diameter
@@ -43,7 +43,7 @@ class _Sized(NamedTuple):
         return (self.piece.stop - self.piece.start) / max(self.width, 1e-6)
 
 
-def _sized(matched: Matched, axis: Axis, rows: Rows, jet: int | None) -> list[_Sized]:
+def _sized(matched: MatchedBodies, axis: Axis, rows: Rows, jet: int | None) -> list[_Sized]:
     if not (pieces := pieces_of(matched, axis, rows, jet)):
         return []
     bodies, (owner, start, stop) = matched.bodies, np.array([piece[:3] for piece in pieces]).T
@@ -53,11 +53,11 @@ def _sized(matched: Matched, axis: Axis, rows: Rows, jet: int | None) -> list[_S
     return list(map(_Sized, pieces, *(column.tolist() for column in columns)))
 
 
-class Drops:
+class DropClassifier:
     """Drops under `least_main` across are satellites even if they are the largest."""
 
     def __init__(
-        self, matched: Matched, axis: Axis, rows: Rows, jet: int | None, least_main: float
+        self, matched: MatchedBodies, axis: Axis, rows: Rows, jet: int | None, least_main: float
     ) -> None:
         self._matched, self._axis, self._rows, self._jet = matched, axis, rows, jet
         self._least_main, self._is_train = least_main, matched.is_main.sum() > 2

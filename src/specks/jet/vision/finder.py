@@ -25,7 +25,7 @@ from specks.sources.frame import Frame
 _MOST_MEASURED_PX = 80  # larger drops are measured on a halved frame, which has less noise
 
 
-class View(NamedTuple):
+class SceneHints(NamedTuple):
     """How the last frames were read."""
 
     size: tuple[int, int]
@@ -34,7 +34,7 @@ class View(NamedTuple):
     direction: Direction
     train_px: float = 0  # the drops' diameter, once a train of them has been seen
 
-    def scaled_for(self, drop_px: float) -> "View":
+    def scaled_for(self, drop_px: float) -> "SceneHints":
         return self._replace(scale=starter.scale_for(drop_px, self.size))
 
     def fits(self, reading: Reading) -> bool:
@@ -83,23 +83,25 @@ class Finder:
         self._labels = _in_our_words(self._detector.class_names, self.model)
         self._is_starter = self.model.samefile(starter.STARTER)
 
-    def _measure(self, grey: NDArray, found: Detections, view: View, least_main: float) -> Reading:
+    def _measure(
+        self, grey: NDArray, found: Detections, hints: SceneHints, least_main: float
+    ) -> Reading:
         if not len(found):
             return Reading()
         size, wants_nozzle = usual_size(found), self.settings.nozzle_width_um is not None
         step = 2 ** max(math.ceil(math.log2(size / _MOST_MEASURED_PX)), 0)
         left, top = 0, 0
         if not wants_nozzle:
-            rows, columns = _strip(found, size, view.size)
+            rows, columns = _strip(found, size, hints.size)
             grey, left, top = grey[rows, columns], columns.start, rows.start
         if self.settings.gamma != 1:
             grey = cv2.pow(grey.astype(np.float32), 1 / self.settings.gamma)
         if step > 1:
             grey = images.rescaled(grey.astype(np.float32), 1 / step)
         reading = measure(
-            lighting.with_dark_liquid(grey, view.is_inverted),
+            lighting.with_dark_liquid(grey, hints.is_inverted),
             replace(found, xyxy=(found.xyxy - (left, top) * 2) / step),
-            usual=view.direction,
+            usual=hints.direction,
             known=self.settings.direction,
             least_main=least_main / step,
             wants_nozzle=wants_nozzle,
@@ -107,41 +109,43 @@ class Finder:
         x, y, *_ = self.settings.region or (0, 0)
         return reading.moved(step, x + left, y + top)
 
-    def _at_scale(self, grey: NDArray, view: View) -> Reading:
-        found = starter.detect(self._detector, grey, view.is_inverted, view.scale)
-        least = SATELLITE_SHARE * starter.WORKING_RANGE[0] / view.scale
-        return self._measure(grey, found, view, max(least, starter.LEAST_MAIN_PX))
+    def _at_scale(self, grey: NDArray, hints: SceneHints) -> Reading:
+        found = starter.detect(self._detector, grey, hints.is_inverted, hints.scale)
+        least = SATELLITE_SHARE * starter.WORKING_RANGE[0] / hints.scale
+        return self._measure(grey, found, hints, max(least, starter.LEAST_MAIN_PX))
 
-    def _with_starter(self, grey: NDArray, view: View) -> tuple[Reading, View]:
+    def _with_starter(self, grey: NDArray, hints: SceneHints) -> tuple[Reading, SceneHints]:
         """At the last frame's scale while that fits, else at one that is sought afresh."""
-        first = self._at_scale(grey, view) if view.scale else Reading()
-        if view.fits(first):
+        first = self._at_scale(grey, hints) if hints.scale else Reading()
+        if hints.fits(first):
             # One or two drops may be dust or satellites, which would hide a jet that starts.
             larger = (first.drop_size or 0) / SATELLITE_SHARE
             if len(first.mains) > 2 or not starter.guesses(self._detector, grey, larger):
-                return first, view
+                return first, hints
         elif lighting.is_flat(grey):
-            return first, view
+            return first, hints
         for guess in starter.guesses(self._detector, grey):
-            trial = view.scaled_for(guess.diameter)._replace(is_inverted=guess.is_inverted)
+            trial = hints.scaled_for(guess.diameter)._replace(is_inverted=guess.is_inverted)
             reading = self._at_scale(grey, trial)
             if reading.drop_size and not trial.fits(reading):
                 reading = self._at_scale(grey, trial := trial.scaled_for(reading.drop_size))
             # Once the jet has stopped, a speck of dust must not pass for its drop.
-            is_small = (reading.drop_size or 0) < SATELLITE_SHARE * view.train_px
+            is_small = (reading.drop_size or 0) < SATELLITE_SHARE * hints.train_px
             if reading.drop_size and (reading.has_jet or len(reading.mains) > 2 or not is_small):
                 return reading, trial
-        return first, view
+        return first, hints
 
-    def _with_own_model(self, frame: Frame, grey: NDArray, view: View) -> tuple[Reading, View]:
+    def _with_own_model(
+        self, frame: Frame, grey: NDArray, hints: SceneHints
+    ) -> tuple[Reading, SceneHints]:
         found = replace(self._detector(frame, bits=self.settings.bits), class_names=self._labels)
-        least = SATELLITE_SHARE * view.train_px
+        least = SATELLITE_SHARE * hints.train_px
         if all(label == SATELLITE for label in found.labels):
             least = math.inf
-        for guess in (view, view._replace(is_inverted=not view.is_inverted)):
+        for guess in (hints, hints._replace(is_inverted=not hints.is_inverted)):
             if (reading := self._measure(grey, found, guess, least)).drop_size:
                 return reading, guess
-        return self._measure(grey, found, view, least), view
+        return self._measure(grey, found, hints, least), hints
 
     def _cropped(self, frame: Frame) -> Frame:
         if self.settings.region is None:
@@ -152,23 +156,25 @@ class Finder:
             raise FileError(frame.source, cause)
         return replace(frame, pixels=frame.pixels[y1:y2, x1:x2])
 
-    def read(self, frame: Frame, view: View | None) -> tuple[Reading, View]:
-        """`view` is what the frame before gave. The one returned is for the next."""
+    def read(self, frame: Frame, hints: SceneHints | None) -> tuple[Reading, SceneHints]:
+        """`hints` is what the frame before gave. The one returned is for the next."""
         frame = self._cropped(frame)
         grey, size = images.with_channels(frame.pixels, 1), (frame.width, frame.height)
-        if view is None or view.size != size:
-            view = View(size, False, 0, "right" if frame.width > 2 * frame.height else "down")
+        if hints is None or hints.size != size:
+            hints = SceneHints(
+                size, False, 0, "right" if frame.width > 2 * frame.height else "down"
+            )
         if min(size) < 8:
-            return Reading(has_picture=False), view
+            return Reading(has_picture=False), hints
         if self._is_starter:
-            reading, view = self._with_starter(grey, view)
+            reading, hints = self._with_starter(grey, hints)
         else:
-            reading, view = self._with_own_model(frame, grey, view)
+            reading, hints = self._with_own_model(frame, grey, hints)
         if _is_unbroken(grey, reading):
-            return Reading(has_jet=True), view
+            return Reading(has_jet=True), hints
         if not (reading.drop_size or reading.has_jet):
             bits = self.settings.bits or frame.bits
-            return replace(reading, has_picture=lighting.has_picture(grey, bits)), view
-        if len(reading.mains) > 2 and not 0.8 < view.train_px / (reading.diameter or 1) < 1.25:
-            view = view._replace(train_px=reading.diameter or 0)
-        return reading, view._replace(direction=reading.direction or view.direction)
+            return replace(reading, has_picture=lighting.has_picture(grey, bits)), hints
+        if len(reading.mains) > 2 and not 0.8 < hints.train_px / (reading.diameter or 1) < 1.25:
+            hints = hints._replace(train_px=reading.diameter or 0)
+        return reading, hints._replace(direction=reading.direction or hints.direction)

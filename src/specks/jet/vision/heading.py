@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from specks import boxes
 from specks.jet.vision.axis import Axis, heading_of, line_through
-from specks.jet.vision.bodies import SOLID, Matched
+from specks.jet.vision.bodies import SOLID, MatchedBodies
 from specks.jet.vision.reading import DIRECTIONS, TRAILING_TAIL, Direction
 
 # What each sign of a heading counts for. A jet gets one more for each drop diameter, up to four.
 _NOZZLE, _TAILS, _JET, _CERTAIN = 1, 1.6, 3, 6
 
 
-def _possible(matched: Matched, centres: NDArray, known: Direction | None) -> list[float]:
+def _possible(matched: MatchedBodies, centres: NDArray, known: Direction | None) -> list[float]:
     """Along a train of drops, along a lone drop's slanted jet or tail, or any of the four ways."""
     bodies, size = matched.bodies, matched.size
     if np.ptp(centres, axis=0).max() > size:
@@ -32,7 +32,7 @@ def _possible(matched: Matched, centres: NDArray, known: Direction | None) -> li
     return [heading_of(name) for name in ((known,) if known else DIRECTIONS)]
 
 
-def _tails_point_upstream(matched: Matched, axis: Axis) -> bool:
+def _tails_point_upstream(matched: MatchedBodies, axis: Axis) -> bool:
     leads = []
     for finding in np.flatnonzero(matched.is_main).tolist():
         if matched.labels[finding] == TRAILING_TAIL:
@@ -46,7 +46,7 @@ def _tails_point_upstream(matched: Matched, axis: Axis) -> bool:
     return bool(leads) and median(leads) > 0.3
 
 
-def _evidence(matched: Matched, axis: Axis) -> float:
+def _evidence(matched: MatchedBodies, axis: Axis) -> float:
     """Of two dark bodies, the nearer is more likely the nozzle."""
     score = 0.0 if axis.nozzle is None else _NOZZLE + 1 / (2 - axis.nozzle / matched.size)
     if (jet := matched.jet(axis)) is not None:
@@ -54,7 +54,7 @@ def _evidence(matched: Matched, axis: Axis) -> float:
     return score + _TAILS * _tails_point_upstream(matched, axis)
 
 
-def find_axis(matched: Matched, known: Direction | None, usual: Direction) -> Axis:
+def find_axis(matched: MatchedBodies, known: Direction | None, usual: Direction) -> Axis:
     """The jet runs the `known` way, or else the `usual` way unless it shows otherwise."""
     centres = boxes.centres(matched.found.xyxy[matched.is_main])
     wanted, scores = heading_of(known or usual), dict[Axis, float]()

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from specks.detections import Detections
 from specks.jet.vision.axis import Axis, direction_of, slope_of, tilt_deg
 from specks.jet.vision.bodies import LEAST_INK, match
-from specks.jet.vision.drops import Drops
+from specks.jet.vision.drops import DropClassifier
 from specks.jet.vision.heading import find_axis
 from specks.jet.vision.reading import BALL, Direction, Drop, Reading
 from specks.measurement.revolution import Rows
@@ -74,12 +74,14 @@ def measure(
     least_main: float = 0,
     wants_nozzle: bool = False,
 ) -> Reading:
-    """`picture` is float32, with dark liquid. See `find_axis` and `Drops` for the rest."""
+    """`picture` is float32, with dark liquid. See `find_axis` and `DropClassifier` for the rest."""
     if (matched := match(picture, found)) is None:
         return Reading()
     axis = find_axis(matched, known, usual)
     rows, jet = Rows(matched.bodies, axis.along, axis.across), matched.jet(axis)
-    drops = sorted(Drops(matched, axis, rows, jet, least_main), key=lambda drop: drop.along)
+    drops = sorted(
+        DropClassifier(matched, axis, rows, jet, least_main), key=lambda drop: drop.along
+    )
     if matched.ink < LEAST_INK and sum(drop.is_main for drop in drops) < 4:
         return Reading()
     train, column = _train(drops, axis), _Column() if jet is None else _column(axis, rows, jet)

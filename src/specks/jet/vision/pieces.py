@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from specks import boxes
 from specks.jet.vision.axis import Axis
-from specks.jet.vision.bodies import NO_BODY, Matched
+from specks.jet.vision.bodies import NO_BODY, MatchedBodies
 from specks.jet.vision.reading import TRAILING_TAIL
 from specks.measurement.revolution import Rows
 
@@ -34,7 +34,7 @@ def apart(xyxy: NDArray, rows: list[int]) -> list[int]:
     return kept
 
 
-def _distinct(matched: Matched, findings: list[int], is_jet: bool) -> list[int]:
+def _distinct(matched: MatchedBodies, findings: list[int], is_jet: bool) -> list[int]:
     """Those of a body's findings that are drops of their own."""
     mains = [finding for finding in findings if matched.is_main[finding]]
     if is_jet or any(matched.labels[finding] == TRAILING_TAIL for finding in mains):
@@ -45,7 +45,7 @@ def _distinct(matched: Matched, findings: list[int], is_jet: bool) -> list[int]:
 
 
 def _split(
-    matched: Matched, axis: Axis, rows: Rows, body: int, findings: list[int], is_jet: bool
+    matched: MatchedBodies, axis: Axis, rows: Rows, body: int, findings: list[int], is_jet: bool
 ) -> list[Piece]:
     """Drops that are joined end at the necks between them."""
     start, stop = int(rows.start[body]), int(rows.stop[body])
@@ -62,7 +62,7 @@ def _split(
     ]
 
 
-def _unfound(matched: Matched, axis: Axis, jet: int | None) -> list[int]:
+def _unfound(matched: MatchedBodies, axis: Axis, jet: int | None) -> list[int]:
     """What is as dark as ink and lies in a train of drops is liquid, whatever its shape."""
     bodies, xyxy = matched.bodies, matched.bodies.xyxy
     if matched.is_main.sum() + (jet is not None) < 2:
@@ -79,7 +79,7 @@ def _unfound(matched: Matched, axis: Axis, jet: int | None) -> list[int]:
     ]
 
 
-def _pinched_off(matched: Matched, axis: Axis, finding: int) -> list[int]:
+def _pinched_off(matched: MatchedBodies, axis: Axis, finding: int) -> list[int]:
     """Bodies in a tail's box that have left its head. A thread too faint to see would be longer."""
     if matched.labels[finding] != TRAILING_TAIL:
         return []
@@ -96,7 +96,7 @@ def _pinched_off(matched: Matched, axis: Axis, finding: int) -> list[int]:
     ]
 
 
-def pieces_of(matched: Matched, axis: Axis, rows: Rows, jet: int | None) -> list[Piece]:
+def pieces_of(matched: MatchedBodies, axis: Axis, rows: Rows, jet: int | None) -> list[Piece]:
     starts, stops = rows.start.tolist(), rows.stop.tolist()
     pieces, unfound = [], set(_unfound(matched, axis, jet))
     for body, findings in matched.findings.items():

@@ -50,14 +50,14 @@ class Optics:
         return cls(*rng.uniform(least, most).tolist())
 
 
-class Drops(NamedTuple):
+class DropLabels(NamedTuple):
     xyxy: NDArray
     class_id: NDArray
     volume: NDArray  # cubic pixels
     is_whole: NDArray
 
 
-def _in_view(liquid: Liquid, placement: Placement) -> Drops:
+def _in_view(liquid: Liquid, placement: Placement) -> DropLabels:
     """A sliver at the frame's edge would be neither object nor background, so it is taken away."""
     rows = []
     for class_id, part, volume in liquid.parts:
@@ -76,7 +76,7 @@ def _in_view(liquid: Liquid, placement: Placement) -> Drops:
         rows.append((*seen.min(0) - 0.06, *seen.max(0) + 0.06, class_id, volume, is_whole))
     table = np.array(rows, float).reshape(-1, 7)
     xyxy = boxes.clip(table[:, :4], *placement.size)
-    return Drops(xyxy, table[:, 4].astype(int), table[:, 5], table[:, 6] > 0)
+    return DropLabels(xyxy, table[:, 4].astype(int), table[:, 5], table[:, 6] > 0)
 
 
 def _shadow(liquid: Liquid, placement: Placement, optics: Optics) -> NDArray:
@@ -101,7 +101,7 @@ def photograph(
     backdrop: NDArray,
     optics: Optics,
     rng: np.random.Generator,
-) -> tuple[NDArray, Drops]:
+) -> tuple[NDArray, DropLabels]:
     """`backdrop` is the frame without liquid, in grey levels."""
     drops, shadow = _in_view(liquid, placement), _shadow(liquid, placement, optics)
     if optics.halo:

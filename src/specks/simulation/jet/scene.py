@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from specks.simulation.jet import backdrop
 from specks.simulation.jet.breakup import Breakup, continuous
-from specks.simulation.jet.camera import Drops, Optics, Placement, photograph
+from specks.simulation.jet.camera import DropLabels, Optics, Placement, photograph
 from specks.simulation.jet.liquid import CLASS_NAMES, SATELLITE, STICK_TOGETHER, sphere_radius
 
 WIDTH, HEIGHT = 136, 1020
@@ -81,7 +81,7 @@ class Rig:
         return cls(um_per_px, direction, tilt, rng.random(), placement, light, Optics.random(rng))
 
 
-def _truth(rig: Rig, jet: Breakup, attached: float, drops: Drops) -> dict[str, Any]:
+def _truth(rig: Rig, jet: Breakup, attached: float, drops: DropLabels) -> dict[str, Any]:
     """Under the names that `specks jet watch` gives them."""
     scale = rig.um_per_px
     is_free = drops.is_whole & (drops.class_id != STICK_TOGETHER)
@@ -110,7 +110,7 @@ def _truth(rig: Rig, jet: Breakup, attached: float, drops: Drops) -> dict[str, A
 
 def scene(
     amplitude: float, pressure: float, rig: Rig, rng: np.random.Generator
-) -> tuple[NDArray, Drops, dict[str, Any]]:
+) -> tuple[NDArray, DropLabels, dict[str, Any]]:
     """A frame, its drops, and its true measurements."""
     jet = breakup(amplitude * rng.normal(1, 0.004), pressure, rig.um_per_px, rig.phase)
     liquid = continuous(jet, HEIGHT, rng)

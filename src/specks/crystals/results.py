@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from specks.crystals.kinetics import Rate, Watched, crystallised_share, nucleation_rate
+from specks.crystals.kinetics import InductionTimes, Rate, crystallised_share, nucleation_rate
 from specks.crystals.tally import EMPTY, Example, Tally
 from specks.datasets.spreadsheet import Value
 from specks.evaluation.intervals import share_with_interval
@@ -16,7 +16,7 @@ PERCENTILES = (10, 50, 90)
 _M3_PER_PL = 1e-15
 
 
-class Form(NamedTuple):
+class FormResult(NamedTuple):
     share: dict[str, Any]  # of the units that hold it, as `share_with_interval` gives it
     examples: list[Example]
     crystals: int
@@ -44,7 +44,7 @@ class Kinetics(NamedTuple):
     volume_pl: float | None
 
     @classmethod
-    def of(cls, unit: str, watched: Watched) -> Self:
+    def of(cls, unit: str, watched: InductionTimes) -> Self:
         mean = float(watched.volume.mean())  # NaN, unless every pixel size is known
         relative = np.ones(len(watched.volume)) if np.isnan(mean) else watched.volume / mean
         return cls(
@@ -71,15 +71,15 @@ class Kinetics(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class ConditionResult:
     name: str
     values: dict[str, Value]
     frames: int
     unit: str  # what `n` counts: droplets or crystals
     n: int
     size_unit: str
-    forms: list[Form]
-    empty: Form
+    forms: list[FormResult]
+    empty: FormResult
     kinetics: Kinetics | None
     notes: list[str]
 
@@ -103,13 +103,15 @@ def _notes(tally: Tally) -> list[str]:
     return notes
 
 
-def outcome_of(name: str, values: dict[str, Value], tally: Tally, forms: int) -> Outcome:
+def condition_result(
+    name: str, values: dict[str, Value], tally: Tally, forms: int
+) -> ConditionResult:
     counts = tally.counts
     size_unit = "um" if any(unit == "um" for unit, _ in counts.sizes) else "px"
 
-    def form(number: int) -> Form:
+    def form(number: int) -> FormResult:
         holding, sizes = counts.holding[number], counts.sizes[size_unit, number]
-        return Form(
+        return FormResult(
             share_with_interval(holding.offered, counts.units),
             holding.kept,
             counts.crystals[number],
@@ -121,8 +123,8 @@ def outcome_of(name: str, values: dict[str, Value], tally: Tally, forms: int) ->
     kinetics = None
     if tally.histories and tally.counts_droplets:
         unit = "s" if "s" in tally.histories else "frames"
-        kinetics = Kinetics.of(unit, Watched(*np.reshape(tally.histories[unit], (-1, 4)).T))
-    return Outcome(
+        kinetics = Kinetics.of(unit, InductionTimes(*np.reshape(tally.histories[unit], (-1, 4)).T))
+    return ConditionResult(
         name,
         values,
         tally.frames,
@@ -136,10 +138,10 @@ def outcome_of(name: str, values: dict[str, Value], tally: Tally, forms: int) ->
     )
 
 
-def ranked(outcomes: Sequence[Outcome], form: int) -> list[Outcome]:
+def ranked(outcomes: Sequence[ConditionResult], form: int) -> list[ConditionResult]:
     """By the low end of the interval, so that one droplet of one does not beat 90 of 100."""
 
-    def merit(outcome: Outcome) -> tuple[float, float]:
+    def merit(outcome: ConditionResult) -> tuple[float, float]:
         share = outcome.forms[form].share
         return (share["interval"][0] if share["count"] else 0), share["share"]
 

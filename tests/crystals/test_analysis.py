@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from screens import emulsion, grid
 from support import found
 
-from specks.crystals.fields import Field
-from specks.crystals.inspection import frame_record
+from specks.crystals.analysis import frame_record
+from specks.crystals.fields import FieldOfView
 from specks.simulation.crystals import scene
 from specks.simulation.crystals.dataset import CONDITIONS, droplets_of
 from specks.simulation.crystals.shapes import CLASS_NAMES, grow
@@ -19,7 +19,7 @@ from specks.sources.frame import Frame
 def inspected(pixels, xyxy):
     boxes = found(xyxy, [1] * len(xyxy), [0] * len(xyxy))
     record = json.dumps(frame_record(Frame(pixels, "a"), boxes), allow_nan=False)
-    return Field.of("a", json.loads(record))
+    return FieldOfView.of("a", json.loads(record))
 
 
 def around(centres, radii):

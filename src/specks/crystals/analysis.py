@@ -17,7 +17,7 @@ _LONGEST_SIDE = 32_766  # OpenCV resamples no more
 
 
 def frame_record(frame: Frame, found: Detections, seeks_droplets: bool = True) -> dict[str, Any]:
-    """What `Field.of` reads. It is in pixels, so a job can resume with another pixel size."""
+    """What `FieldOfView.of` reads. It is in pixels, so a job can resume with another pixel size."""
     grey = images.with_channels(frame.pixels, 1).astype(np.float32)
     circles = find_droplets(grey, found.xyxy) if seeks_droplets else np.empty((0, 3))
     return {
@@ -32,7 +32,7 @@ def frame_record(frame: Frame, found: Detections, seeks_droplets: bool = True) -
 
 
 @dataclass(frozen=True)
-class Inspection:
+class FrameAnalysis:
     model: SharedModel
     min_confidence: float | None = None
     bits: int | None = None

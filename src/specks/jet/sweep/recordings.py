@@ -16,14 +16,14 @@ from specks.datasets.conditions import Conditions, Row, read_conditions
 from specks.datasets.spreadsheet import value_text
 from specks.errors import FileError, validated
 from specks.files import name_order
+from specks.jet.monitor.overlay import drawn
 from specks.jet.monitor.status import NO_JET, OK
-from specks.jet.picture import drawn
-from specks.jet.readers import Readers
-from specks.jet.record import summary
 from specks.jet.settings import WatchSettings
 from specks.jet.sweep.columns import OWN_COLUMNS, setting_columns
-from specks.jet.sweep.window import Setting, Window, find_window
+from specks.jet.sweep.window import OperatingWindow, Setting, find_window
+from specks.jet.vision.parallel import ParallelReader
 from specks.jet.vision.reading import LABELS
+from specks.jet.vision.record import summary
 from specks.jet.watcher import Sight, Watcher
 from specks.progress import log, reported
 from specks.sources.reader import read_frames
@@ -48,11 +48,11 @@ class Recording:
 
 
 @dataclass(frozen=True)
-class Survey:
+class ParameterSweep:
     file: Path
     columns: list[str]
     recordings: list[Recording]
-    window: Window
+    window: OperatingWindow
 
     def described(self, setting: Setting) -> str:
         pairs = zip(self.columns, setting, strict=True)
@@ -131,9 +131,9 @@ def _summed_up(
     )
 
 
-def survey(
+def run_sweep(
     file: Path, settings: WatchSettings, by: Sequence[str] = (), frames: int = 200
-) -> Survey:
+) -> ParameterSweep:
     """From the first `frames` of each recording. One that cannot be read counts as a fault."""
     table = read_conditions(file)
     if len(table.rows) > _MOST_RECORDINGS:
@@ -145,7 +145,7 @@ def survey(
     jobs = [(row, _sources(table, row), _settings_for(table, row, settings)) for row in table.rows]
     sample_pixels = min(_ALL_SAMPLES_PIXELS / len(jobs), _SAMPLE_PIXELS)
     recordings, is_clean = [], dict[Setting, bool]()
-    with closing(Readers()) as readers:
+    with closing(ParallelReader()) as readers:
         for row, sources, own in reported(jobs, len(jobs), "watching"):
             setting = tuple(row.values[column] for column in columns)
             sights = Watcher(own).watch(itertools.islice(read_frames(*sources), frames), readers)
@@ -155,4 +155,4 @@ def survey(
                 log.error("%s", error)
                 recordings.append(Recording(row.name, setting, UNREADABLE))
             is_clean[setting] = is_clean.get(setting, True) and recordings[-1].state == OK
-    return Survey(file, columns, recordings, find_window(is_clean))
+    return ParameterSweep(file, columns, recordings, find_window(is_clean))

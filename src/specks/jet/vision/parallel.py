@@ -12,7 +12,7 @@ from functools import lru_cache, partial
 from itertools import islice
 
 from specks.jet.settings import WatchSettings
-from specks.jet.vision.finder import Finder, View
+from specks.jet.vision.finder import Finder, SceneHints
 from specks.jet.vision.reading import Reading
 from specks.jobs.pool import Processes
 from specks.sources.frame import Frame
@@ -23,15 +23,15 @@ _BATCH_PIXELS, _BATCH_FRAMES = 600_000, 8
 _ALONE_S = 0.15  # shorter work is over before a process has started
 _UNDER_WAY, _WAITING = 2, 6  # batches for each process
 
-_Read = tuple[list[Reading], View | None]
+_Read = tuple[list[Reading], SceneHints | None]
 
 
-def _read(finder: Finder, frames: Sequence[Frame], view: View | None) -> _Read:
+def _read(finder: Finder, frames: Sequence[Frame], hints: SceneHints | None) -> _Read:
     readings = []
     for frame in frames:
-        reading, view = finder.read(frame, view)
+        reading, hints = finder.read(frame, hints)
         readings.append(reading)
-    return readings, view
+    return readings, hints
 
 
 @lru_cache(1)
@@ -39,20 +39,20 @@ def _finder(settings: str) -> Finder:
     return Finder(WatchSettings.model_validate_json(settings), threads=1)
 
 
-def _read_there(settings: str, frames: Sequence[Frame], view: View | None) -> _Read:
-    return _read(_finder(settings), frames, view)
+def _read_there(settings: str, frames: Sequence[Frame], hints: SceneHints | None) -> _Read:
+    return _read(_finder(settings), frames, hints)
 
 
 @dataclass
 class _Batch:
     frames: list[Frame]
-    view: View | None = None  # that another process was told to begin with
+    hints: SceneHints | None = None  # that another process was told to begin with
     work: Future[_Read] | None = None
 
-    def read(self, finder: Finder, view: View | None) -> _Read:
-        if self.work and self.view == view and not self.work.exception():
+    def read(self, finder: Finder, hints: SceneHints | None) -> _Read:
+        if self.work and self.hints == hints and not self.work.exception():
             return self.work.result()
-        return _read(finder, self.frames, view)
+        return _read(finder, self.frames, hints)
 
 
 def _batches(frames: Iterator[Frame]) -> Iterator[_Batch]:
@@ -61,7 +61,7 @@ def _batches(frames: Iterator[Frame]) -> Iterator[_Batch]:
         yield _Batch([first, *islice(frames, max(count - 1, 0))])
 
 
-class Readers:
+class ParallelReader:
     """Other processes take frames from the far end of a queue, and this one from the near end."""
 
     def __init__(self) -> None:
@@ -69,7 +69,7 @@ class Readers:
         self._others: Processes | None = None
         self._starting: list[Future[_Read]] = []
 
-    def _share_out(self, waiting: deque[_Batch], settings: str, view: View | None) -> None:
+    def _share_out(self, waiting: deque[_Batch], settings: str, hints: SceneHints | None) -> None:
         if not (self._count and waiting and self._spent_s > _ALONE_S):
             return
         if self._others is None:
@@ -80,19 +80,19 @@ class Readers:
         busy = sum(not batch.work.done() for batch in waiting if batch.work)
         free = (batch for batch in reversed(waiting) if not batch.work)
         for batch in islice(free, max(_UNDER_WAY * ready - busy, 0)):
-            task = partial(_read_there, settings, batch.frames, view)
-            batch.view, batch.work = view, self._others.submit(task)
+            task = partial(_read_there, settings, batch.frames, hints)
+            batch.hints, batch.work = hints, self._others.submit(task)
 
     def read(self, finder: Finder, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Reading]]:
         settings = finder.settings.model_dump_json(include=set(WatchSettings.model_fields))
-        batches, view = _batches(iter(frames)), None
+        batches, hints = _batches(iter(frames)), None
         waiting = deque(islice(batches, 1 + _WAITING * self._count))
         while waiting:
             batch = waiting.popleft()
             waiting.extend(islice(batches, 1))
-            self._share_out(waiting, settings, view)
+            self._share_out(waiting, settings, hints)
             began = time.monotonic()
-            readings, view = batch.read(finder, view)
+            readings, hints = batch.read(finder, hints)
             self._spent_s += time.monotonic() - began
             yield from zip(batch.frames, readings, strict=True)
 
