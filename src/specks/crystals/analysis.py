@@ -1,4 +1,4 @@
-"""The work on one frame, which may run on another machine."""
+"""Finds and measures the droplets and crystals of one frame. This may run on another machine."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,11 +13,11 @@ from specks.errors import FileError
 from specks.jobs.model import SharedModel
 from specks.sources.frame import Frame
 
-_LONGEST_SIDE = 32_766  # OpenCV resamples no more
+_LONGEST_SIDE = 32_766  # OpenCV cannot resample a longer side.
 
 
 def frame_record(frame: Frame, found: Detections, seeks_droplets: bool = True) -> dict[str, Any]:
-    """What `FieldOfView.of` reads. It is in pixels, so a job can resume with another pixel size."""
+    """Builds the record for `FieldOfView.of`, in pixels so that a job can resume at any scale."""
     grey = images.with_channels(frame.pixels, 1).astype(np.float32)
     circles = find_droplets(grey, found.xyxy) if seeks_droplets else np.empty((0, 3))
     return {

@@ -1,4 +1,4 @@
-"""From frames in order to table rows and tallies, with each droplet counted once."""
+"""Turns frames into table rows and tallies, and counts each droplet once."""
 
 import itertools
 import os
@@ -36,7 +36,7 @@ def _coincide(first: NDArray, second: NDArray) -> bool:
 
 
 class ScreenCounter:
-    """Takes the files one after another, with those of one folder together."""
+    """Counts files one after another. The files of one folder must come together."""
 
     def __init__(self, layout: Layout, setup: Setup, tables: FrameTables) -> None:
         self._layout, self._setup, self._tables = layout, setup, tables
@@ -46,8 +46,11 @@ class ScreenCounter:
         self._recording: object = None
         self._trackers: dict[object, DropletTracker] = {}
         self._starts: dict[object, float] = {}
-        self._before: tuple[str | None, NDArray] = None, np.empty((0, 3))  # condition and circles
-        self._files = 0  # of this recording so far
+        self._before: tuple[str | None, NDArray] = (
+            None,
+            np.empty((0, 3)),
+        )  # The last file's condition and circles.
+        self._files = 0  # Files of this recording that were counted so far.
 
     def _droplet(self, condition: str | None, setup: Setup, track: Track) -> None:
         self._tables.add_track(track, condition, setup.depth_um)
@@ -68,7 +71,7 @@ class ScreenCounter:
     def _follow(
         self, field: FieldOfView, step: int, condition: str | None, setup: Setup
     ) -> tuple[dict[int, int], float | None]:
-        """The numbers of the field's whole droplets, and its time in seconds."""
+        """Returns the numbers of the field's whole droplets, and the field's time in seconds."""
         key = tuple(at for axis, at in field.position.items() if axis not in _NOT_VIEW_AXES)
         if key not in self._trackers:
             on_droplet = partial(self._droplet, condition, setup)

@@ -1,4 +1,4 @@
-"""A screen of the simulated images that the model has not seen."""
+"""The demo screens simulated images that the model has not seen."""
 
 from pathlib import Path
 

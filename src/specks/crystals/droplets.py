@@ -1,4 +1,4 @@
-"""Which circles of a frame are droplets, and which droplet holds each crystal."""
+"""Decides which circles of a frame are droplets, and which droplet holds each crystal."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ _RIM = np.linspace(0.75, 1, 6)  # in radii
 
 
 def _pairs(circles: NDArray, xyxy: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-    """Rows of the circles and of the boxes that meet, and their IoU."""
+    """Returns the rows of circles and boxes that overlap, and the IoU of each pair."""
     both = np.concatenate([bounding_boxes(circles), xyxy])
     first, second, iou = boxes.overlapping_pairs(both, 1e-9)
     mixed = (first < len(circles)) & (second >= len(circles))
@@ -20,7 +20,7 @@ def _pairs(circles: NDArray, xyxy: NDArray) -> tuple[NDArray, NDArray, NDArray]:
 
 
 def holders(circles: NDArray, xyxy: NDArray) -> NDArray:
-    """For each box, the circle that its centre lies deepest in."""
+    """Returns, for each box, the row of the circle in which its centre lies deepest."""
     circle, box, _ = _pairs(circles, xyxy)
     out = np.hypot(*(boxes.centres(xyxy[box]) - circles[circle, :2]).T) / circles[circle, 2]
     order = np.flatnonzero(out <= 1)[out[out <= 1].argsort(kind="stable")]
@@ -44,7 +44,7 @@ def _are_an_emulsion(circles: NDArray, loose: int) -> bool:
 
 
 def find_droplets(grey: NDArray, xyxy: NDArray) -> NDArray:
-    """Rows of x, y and radius. `xyxy` are the crystals, which may be round themselves."""
+    """Returns each droplet's x, y and radius. `xyxy` are the crystals, which may be round too."""
     circles = find_circles(grey)
     if not (len(circles) and len(xyxy)):
         return circles
@@ -53,10 +53,10 @@ def find_droplets(grey: NDArray, xyxy: NDArray) -> NDArray:
     holder = holders(circles, xyxy)
     loose = int((holder == NO_DROPLET).sum())
     held = int((~is_crystal[holder[holder != NO_DROPLET]]).sum())
-    # Among droplets, few crystals lie in no circle: those in droplets that are mostly out of view.
+    # Many crystals outside all circles mean a slurry, since an emulsion has those only at its edge.
     if loose > 2 + 1.5 * ((~is_crystal).sum() + held) + 0.2 * is_crystal.sum():
         return circles[:0]
-    # Jelly can fill a droplet. That droplet has a rim, or others of its size beside it.
+    # Jelly that fills a droplet looks like a round crystal, but has a rim or alike neighbours.
     if (
         not is_crystal.any()
         or _are_an_emulsion(circles, loose)

@@ -1,4 +1,4 @@
-"""What was found in one frame."""
+"""The droplets and crystals that were found in one frame."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +11,7 @@ NO_DROPLET = -1
 
 
 class Crystal(NamedTuple):
-    """In pixels. A crystal with no outline has no sizes."""
+    """Sizes are in pixels. They are None for a crystal whose outline was not found."""
 
     xyxy: list[float]
     form: int
@@ -43,7 +43,7 @@ class FieldOfView:
 
     @classmethod
     def of(cls, source: str, record: dict[str, Any], um_per_px: float | None = None) -> Self:
-        """From an `FrameAnalysis`'s record. `um_per_px` replaces the file's own."""
+        """Reads a `FrameAnalysis` record. `um_per_px` replaces the file's own pixel size."""
         return cls(
             source,
             record["frame"],
@@ -57,7 +57,7 @@ class FieldOfView:
 
     @cached_property
     def droplets(self) -> dict[int, list[Crystal]]:
-        """The content of each droplet that is wholly in view, by its row of `circles`."""
+        """Maps the row of each droplet that is wholly in view to the crystals in it."""
         centres, radii = self.circles[:, :2], self.circles[:, 2:]
         is_whole = ((centres >= radii) & (centres + radii <= self.size_wh)).all(1)
         contents: dict[int, list[Crystal]] = {row: [] for row in np.flatnonzero(is_whole).tolist()}
@@ -68,7 +68,7 @@ class FieldOfView:
 
 
 class Observation(NamedTuple):
-    """A whole droplet in one frame."""
+    """A droplet as one frame shows it, wholly in view."""
 
     source: str
     frame: int

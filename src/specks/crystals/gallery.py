@@ -1,4 +1,4 @@
-"""The crops behind each number. They are picked when all is counted, and their files read again."""
+"""Cuts the report's example crops. They are picked after counting, so their files are reread."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -26,7 +26,7 @@ def _crops(channel: int | None, task: tuple[str, Sequence[Example]]) -> list[byt
     for row, example in enumerate(examples):
         rows_by_frame[example.frame].append(row)
     crops: list[bytes | None] = [None] * len(examples)
-    with suppress(FileError, cv2.error):  # a file that has gone since costs only its pictures
+    with suppress(FileError, cv2.error):  # If the file is gone, only its crops are missing.
         for frame in read_source(path, channel):
             for row in rows_by_frame.pop(frame.index, ()):
                 outlined = {FINDING_COLOUR: np.reshape(examples[row].outlined, (-1, 4))}
@@ -38,7 +38,7 @@ def _crops(channel: int | None, task: tuple[str, Sequence[Example]]) -> list[byt
 
 
 def cut_out(pool: Pool, channel: int | None, examples: Iterable[Example]) -> dict[int, bytes]:
-    """A JPEG for each example, by its `id`."""
+    """Returns a JPEG for each example, keyed by the example's `id()`."""
     by_source = defaultdict(list)
     for example in examples:
         by_source[example.source].append(example)

@@ -1,4 +1,4 @@
-"""The nucleation rate in P(t) = 1 − exp(−J·V·(t − t_growth)), by maximum likelihood."""
+"""Fits the nucleation rate J in P(t) = 1 − exp(−J·V·(t − t_growth)) by maximum likelihood."""
 
 import math
 from typing import NamedTuple
@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 _HALF_CHI_SQUARE = 1.920729  # for 95%
 _NO_EVENT_BOUND = -math.log(0.025)
 _GROWTH_TIMES = 41
-_SEARCH = 12  # e-folds around the plain estimate
+_SEARCH = 12  # The search spans this many e-folds on each side of the simple estimate.
 
 
 class InductionTimes(NamedTuple):
-    """Droplets that were empty when first seen; a row each."""
+    """Each array has one entry for each droplet that was empty when first seen."""
 
     first: NDArray
     last_empty: NDArray
@@ -22,7 +22,7 @@ class InductionTimes(NamedTuple):
 
 
 class Rate(NamedTuple):
-    """Per unit of volume and time. None is "too fast for these frames to tell"."""
+    """A rate per unit of volume and time. None means that it is too fast for the frame interval."""
 
     value: float | None
     low: float
@@ -31,7 +31,7 @@ class Rate(NamedTuple):
 
 
 def droplet_volume(radius: float, depth: float | None = None) -> float:
-    """A sphere, or in a channel shallower than that, a disc with a half-round edge."""
+    """A droplet is a sphere. In a channel shallower than that, it is a disc with a round edge."""
     if depth is None or depth >= 2 * radius:
         return 4 / 3 * math.pi * radius**3
     flat = radius - depth / 2
@@ -39,8 +39,8 @@ def droplet_volume(radius: float, depth: float | None = None) -> float:
 
 
 def nucleation_rate(watched: InductionTimes) -> Rate | None:
-    """A crystal appeared some time between two frames. A droplet that stays empty counts for as
-    long as it was watched. The interval is the likelihood's, with t_growth free."""
+    """Fits the rate to crystals that appeared between two frames and to droplets that stayed empty
+    (censored data). The 95% interval is the profile likelihood's, with t_growth free."""
     from scipy.optimize import brentq, minimize_scalar
 
     first, last_empty, induction, volume = watched
@@ -48,7 +48,7 @@ def nucleation_rate(watched: InductionTimes) -> Rate | None:
     if not is_event.any():
         exposure = float(volume @ (last_empty - first))
         return Rate(0, 0, _NO_EVENT_BOUND / exposure, None) if exposure else None
-    # Fine steps through the interval that holds the first event, where the best value lies.
+    # The best growth time lies in the interval of the first event, so that is searched finely.
     earliest = np.nanargmin(induction)
     late = np.linspace(last_empty[earliest], induction[earliest], _GROWTH_TIMES)[:-1]
     growth = np.unique(np.r_[np.linspace(0, late[0], 8), late])
@@ -76,7 +76,8 @@ def nucleation_rate(watched: InductionTimes) -> Rate | None:
 
 
 def crystallised_share(watched: InductionTimes) -> tuple[NDArray, NDArray]:
-    """Kaplan and Meier's estimate: times, and the share that has crystallised by each."""
+    """Returns the Kaplan-Meier curve: times, and the share that has crystallised by each. Droplets
+    may come into view late, which `scipy.stats.ecdf` cannot allow for."""
     times, events = np.unique(watched.induction[~np.isnan(watched.induction)], return_counts=True)
     ends = np.sort(np.fmax(watched.induction, watched.last_empty))
     at_risk = np.sort(watched.first).searchsorted(times) - ends.searchsorted(times)

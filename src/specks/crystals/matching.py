@@ -1,4 +1,4 @@
-"""Whether two frames show the same things, and which droplet is which."""
+"""Matches droplets and crystals between two frames."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,14 +7,14 @@ from scipy.spatial import KDTree
 from specks import boxes
 from specks.crystals.fields import FieldOfView
 
-# In radii. Between unrelated packed fields, the nearest droplet is about 0.7 away.
+# These distances are in radii. In an unrelated packed field, the nearest droplet is about 0.7 away.
 _STILL, _JOSTLED, _SAME_DROPLET = 0.25, 0.45, 1.0
-_LONE_STEP = 3  # fewer than three droplets cannot confirm a longer one
+_LONE_STEP = 3  # Fewer than three droplets cannot confirm a shift of more radii than this.
 _SAMPLE, _ANCHORS, _CANDIDATES = 40, 6, 30
 
 
 def _shift(before: NDArray, tree: KDTree, likely: NDArray) -> NDArray:
-    """How far the stage or the flow has moved all droplets."""
+    """Estimates how far the stage or the flow has moved all droplets."""
     radius = float(np.median(before[:, 2]))
     central = np.hypot(*(before[:, :2] - before[:, :2].mean(0)).T).argsort(kind="stable")
     sample = before[central[:_SAMPLE], :2]
@@ -36,10 +36,10 @@ def _shift(before: NDArray, tree: KDTree, likely: NDArray) -> NDArray:
 def match(
     before: NDArray, after: NDArray, likely: NDArray, is_timed: bool
 ) -> tuple[dict[int, int], NDArray] | None:
-    """For rows of `after`, the same circle's row of `before`; and the shift between the frames.
+    """Maps rows of `after` to the same droplet's row of `before`, and returns the shift too.
 
-    None if the frames show other droplets. Frames that are not known to be a time-lapse must
-    agree closely, and with no shift. `likely` is the shift before this one.
+    It returns None if the frames show different droplets. Unless `is_timed` says that they are a
+    time-lapse, they must agree closely with no shift. `likely` is the previous shift.
     """
     tree = KDTree(after[:, :2])
     shift = _shift(before, tree, likely) if is_timed else np.zeros(2)
@@ -55,7 +55,7 @@ def match(
 
 
 def crystals_stay(before: FieldOfView, after: FieldOfView) -> bool:
-    """Whether most crystals of `before` are still where they were."""
+    """Tells whether most crystals of `before` are still where they were."""
     if not (before.crystals and after.crystals):
         return not before.crystals
     old, new = (np.array([c.xyxy for c in field.crystals]) for field in (before, after))
@@ -64,7 +64,7 @@ def crystals_stay(before: FieldOfView, after: FieldOfView) -> bool:
 
 
 def same_view(first: FieldOfView, second: FieldOfView) -> bool:
-    """Of two channels or depths. One that shows nothing contradicts nothing."""
+    """Tells whether two channels or depths show one view. An empty plane matches any other."""
     if len(first.circles) >= 3 and len(second.circles) >= 3:
         return match(first.circles, second.circles, np.zeros(2), False) is not None
     return crystals_stay(first, second) or crystals_stay(second, first)

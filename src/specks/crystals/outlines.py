@@ -1,4 +1,4 @@
-"""Each crystal's size, and whether that size can be trusted."""
+"""Measures each crystal, and flags the sizes that cannot be trusted."""
 
 from functools import partial
 
@@ -15,13 +15,13 @@ from specks.measurement.particles import Particle, Window, particle_in
 from specks.measurement.thickness import particle_size
 
 _WALL = np.linspace(0.62, 1.02, 28)  # in radii: where a droplet's own shading is strong
-_FILLS = 1.3  # radii; a crystal this large would be taken for that shading
+_FILLS = 1.3  # A crystal of this many radii would be mistaken for that shading.
 _LEAST_FIT = 0.6
 _BORDER_PX = 1
 
 
 def _without_wall(circle: NDArray, wall: NDArray, crop: NDArray, window: Window) -> NDArray:
-    """The crop as it would look if its droplet's interior went on for ever."""
+    """Removes the shading of the droplet's wall, and all beyond it, from the crop."""
     x, y, radius = circle.tolist()
     across = np.arange(crop.shape[1]) + (window[1].start + 0.5 - x)
     down = np.arange(crop.shape[0])[:, None] + (window[0].start + 0.5 - y)
@@ -55,7 +55,7 @@ def _touch(first: Particle, second: Particle) -> bool:
 
 
 def _overlapping(xyxy: NDArray, particles: list[Particle | None]) -> set[int]:
-    """Outlines that meet each other, or run on into something that the model did not report."""
+    """Returns the rows whose outlines touch each other, or something that was not detected."""
     rows = {row for row, particle in enumerate(particles) if particle and particle.runs_on}
     near = boxes.overlapping_pairs(xyxy + np.array([-1, -1, 1, 1]), 1e-9)
     for a, b in zip(near[0].tolist(), near[1].tolist(), strict=True):

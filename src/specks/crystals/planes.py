@@ -1,4 +1,4 @@
-"""Of the channels and depths that show one view at one time, only one may count."""
+"""Picks one plane to count from the channels and depths that show one view at one time."""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -23,9 +23,9 @@ def _repeats_earlier_times(field: FieldOfView) -> bool:
 def with_repeats(
     fields: Iterable[FieldOfView], is_timed: bool
 ) -> Iterator[tuple[FieldOfView, bool]]:
-    """Each field of one file, and whether it only repeats a view that another shows better.
+    """Yields each field of a file, and whether it repeats a view that another plane shows better.
 
-    If the user says that the file `is_timed` and it has no time axis, its first axis is that.
+    If the user says that the file `is_timed` and it has no time axis, its first axis is time.
     """
 
     def moment(field: FieldOfView) -> object:

@@ -15,7 +15,7 @@ from specks.files import name_order
 from specks.reports.plots import line_plot, plot
 
 MOST_LINES, MOST_FORMS = 10, 12
-_MOST_LEVELS = 24  # of a variable that is shown as a grid
+_MOST_LEVELS = 24  # A variable with more levels gets a scale in place of a grid.
 
 
 def size_unit_text(unit: str) -> str:
@@ -23,7 +23,7 @@ def size_unit_text(unit: str) -> str:
 
 
 class _Axis:
-    """A variable's levels evenly spaced, or a scale if it has many."""
+    """An axis spaces a variable's levels evenly, or uses a numeric scale if there are many."""
 
     def __init__(self, values: Sequence[Value]) -> None:
         levels = sorted(
@@ -43,7 +43,7 @@ class _Axis:
 def phase_diagrams(
     outcomes: Sequence[ConditionResult], forms: Sequence[str], x: str, y: str | None
 ) -> list[dict[str, str]]:
-    """The commonest form, then each form's share. Conditions that share a place are pooled."""
+    """Plots the commonest form, then each form's share. Conditions at one point are pooled."""
     pooled = defaultdict[tuple[Value, Value], np.ndarray](lambda: np.zeros(len(forms) + 1))
     for outcome in outcomes:
         place = outcome.values[x], outcome.values[y] if y else ""
@@ -75,7 +75,7 @@ def phase_diagrams(
                 size = min(9, 66 / len(across.places))
                 for (left, bottom), label in zip(places.tolist(), labels, strict=True):
                     axes.text(left, bottom, label, ha="center", va="center", size=size)
-            else:  # no room for words
+            else:  # The cells are too small for labels.
                 patches = [Patch(color=colour) for colour in legend.values()]
                 axes.legend(patches, list(legend), loc="upper left", bbox_to_anchor=(1, 1))
                 axes.set_position((0.16, 0.14, 0.64, 0.76))

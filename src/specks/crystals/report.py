@@ -15,13 +15,13 @@ from specks.errors import FileError
 from specks.reports.page import data_uri, write_page
 from specks.threads import Worker
 
-_MOST_SHOWN = 400  # conditions, and problems; the tables have all
+_MOST_SHOWN = 400  # The page shows this many conditions and problems. The tables have all.
 _CROPS_IN_A_PAGE, _CROPS_FOR_A_SHARE = 2400, 6
 
 
 @dataclass(frozen=True)
 class ReportOptions:
-    """What the report should put first."""
+    """The form that the report ranks for, and the variables of its phase diagram."""
 
     form: int
     x: str | None
@@ -38,7 +38,7 @@ def _galleries(
     forms: Sequence[str],
     cut_out: Callable[[Iterable[Example]], dict],
 ) -> list[list[dict[str, Any]]]:
-    """For each condition, a row of crops for each share that is above 0, and for its sizes."""
+    """Picks, for each condition, example crops of each form that occurs and of its sizes."""
     shares = sum(bool(form.examples) for o in shown for form in (*o.forms, o.empty))
     room = _CROPS_IN_A_PAGE // max(shares, 1)
     each, has_sizes = min(max(room - len(PERCENTILES), 1), _CROPS_FOR_A_SHARE), room > 3

@@ -1,4 +1,4 @@
-"""Each condition's figures, from its tally."""
+"""Computes each condition's figures from its tally."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,10 +17,10 @@ _M3_PER_PL = 1e-15
 
 
 class FormResult(NamedTuple):
-    share: dict[str, Any]  # of the units that hold it, as `share_with_interval` gives it
+    share: dict[str, Any]  # the share of droplets or crystals with this form, and its interval
     examples: list[Example]
     crystals: int
-    lengths: NDArray  # of those that have no flag
+    lengths: NDArray  # of the crystals that have no flag
     widths: NDArray
     sized_examples: list[Example]
 
@@ -30,7 +30,7 @@ class FormResult(NamedTuple):
 
 
 def percentiles(sizes: NDArray) -> list[float | None]:
-    """D10, D50 and D90, by number."""
+    """Returns D10, D50 and D90, by number."""
     return np.percentile(sizes, PERCENTILES).tolist() if len(sizes) else [None] * len(PERCENTILES)
 
 
@@ -40,7 +40,7 @@ class Kinetics(NamedTuple):
     crystallised: int
     curve: tuple[NDArray, NDArray]
     end: float
-    per_droplet: Rate | None  # for one of the mean volume
+    per_droplet: Rate | None  # the rate for a droplet of the mean volume
     volume_pl: float | None
 
     @classmethod
@@ -64,7 +64,7 @@ class Kinetics(NamedTuple):
 
     @property
     def per_m3_s(self) -> list[float | None]:
-        """J, and its interval."""
+        """Returns the nucleation rate J, and the low and high ends of its interval."""
         if not (self.per_droplet and self.volume_pl and self.unit == "s"):
             return [None] * 3
         return [rate and rate / (self.volume_pl * _M3_PER_PL) for rate in self.per_droplet[:3]]
@@ -139,7 +139,7 @@ def condition_result(
 
 
 def ranked(outcomes: Sequence[ConditionResult], form: int) -> list[ConditionResult]:
-    """By the low end of the interval, so that one droplet of one does not beat 90 of 100."""
+    """Sorts by the low end of the interval, so that one droplet of one does not beat 90 of 100."""
 
     def merit(outcome: ConditionResult) -> tuple[float, float]:
         share = outcome.forms[form].share

@@ -1,4 +1,4 @@
-"""A whole screen: files in, tables and a report out."""
+"""Runs a whole screen, from the files to the tables and the report."""
 
 import os
 import time
@@ -27,7 +27,7 @@ from specks.reports.page import REPORT_FILE
 from specks.sources.reader import is_live, list_sources
 from specks.threads import usable_cores
 
-_SMALL_JOB_BYTES = 2_000_000  # done before a process would have started
+_SMALL_JOB_BYTES = 2_000_000  # A smaller job is done before a process would have started.
 _MOST_WARNED = 20
 _PROGRESS_S = 5
 
@@ -41,7 +41,7 @@ class ScreenResult:
 
 
 def _files(sources: Sequence[str], out: Path) -> tuple[list[str], list[FileError]]:
-    """Each file once, and those of a folder together."""
+    """Lists each file once, keeps a folder's files together, and returns the errors too."""
     if any(map(is_live, sources)):
         raise SpecksError("a screen reads files; record the live source first")
     folders: dict[str, dict[str, str]] = {}
@@ -68,7 +68,7 @@ def _one_of(choices: Sequence[str], given: str, option: str) -> str:
 def _report_options(
     layout: Layout, forms: Sequence[str], want: str | None, x: str | None, y: str | None
 ) -> ReportOptions:
-    """Checked before any work. The diagram's default is the first two variables that vary."""
+    """Checks the options before any work. By default, two varying settings are plotted."""
     x, y = (name and _one_of(layout.variables, name, o) for name, o in ((x, "--x"), (y, "--y")))
     levels = {v: {row[v] for row in layout.values.values()} - {None} for v in layout.variables}
     varying = [name for name, own in levels.items() if len(own) > 1 and name not in (x, y)]
@@ -95,7 +95,7 @@ def _count(
         nonlocal frames, said
         for step in own:
             if isinstance(step, FileError):
-                if not failures or str(failures[-1]) != str(step):  # as every frame of a video may
+                if not failures or str(failures[-1]) != str(step):  # A video may fail each frame.
                     log.error("%s", step)
                     failures.append(step)
             elif step.record:
@@ -131,7 +131,7 @@ def screen(
     channel: int | None = None,
     scheduler: str | None = None,
 ) -> ScreenResult:
-    """`out` is a new folder, or that of an earlier screen, whose frames are not done again."""
+    """Screens into `out`. If that holds an earlier screen, its frames are not analysed again."""
     forms = work.model.detector.class_names
     files, failures = _files(sources, out)
     for failure in failures:
@@ -156,7 +156,7 @@ def screen(
         with ExitStack() as stack:
             counter = ScreenCounter(layout, setup, FrameTables(out, forms, stack))
             steps = FrameJob(work, pool, journal, channel).run(files)
-            stack.callback(steps.close)  # before the journal that it reads, also on Ctrl-C
+            stack.callback(steps.close)  # It must close before its journal, on Ctrl-C too.
             _count(steps, counter, len(files), failures)
         outcomes = [
             condition_result(name, values, counter.tallies[name], len(forms))

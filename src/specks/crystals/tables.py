@@ -50,7 +50,7 @@ def _sizes(crystal: Crystal, um_per_px: float | None) -> list[object]:
 
 
 class FrameTables:
-    """crystals.csv, droplets.csv and tracks.csv, written as the frames come."""
+    """Writes crystals.csv, droplets.csv and tracks.csv as the frames come."""
 
     def __init__(self, out: Path, forms: Sequence[str], stack: ExitStack) -> None:
         self._forms = forms
@@ -75,7 +75,7 @@ class FrameTables:
         time_s: float | None,
         is_repeat: bool,
     ) -> None:
-        """`numbers` are those of the whole droplets, by their row in the field."""
+        """`numbers` maps the row of each whole droplet to the droplet's number."""
         place, repeat = (field.source, field.frame), int(is_repeat)
         self._crystals.add(
             [

@@ -1,4 +1,4 @@
-"""What a condition has shown so far. It keeps a few numbers a crystal, and no frame."""
+"""A tally holds a condition's running counts. It keeps a few numbers per crystal, and no frame."""
 
 import math
 import random
@@ -11,12 +11,12 @@ from specks.crystals.fields import NO_DROPLET, Crystal, FieldOfView
 from specks.crystals.kinetics import droplet_volume
 from specks.crystals.tracking import Track
 
-EMPTY = -1  # in place of a form
+EMPTY = -1  # This stands for the form of a droplet with no crystal.
 _KEPT_EXAMPLES = 24
 
 
 class Example(NamedTuple):
-    """Where to cut a picture from."""
+    """An example says where to cut a picture for the report."""
 
     source: str
     frame: int
@@ -26,7 +26,7 @@ class Example(NamedTuple):
 
 
 class ReservoirSample:
-    """A fair sample of all that it is offered."""
+    """Keeps a uniform random sample of all the examples that it is offered."""
 
     def __init__(self, rng: random.Random) -> None:
         self.kept: list[Example] = []
@@ -47,11 +47,11 @@ class Sizes:
 
 
 class Counts:
-    """Of one kind of unit: droplets, or the crystals of a slurry."""
+    """Counts one kind of unit: either droplets, or the crystals of a slurry."""
 
     def __init__(self, rng: random.Random) -> None:
         self.units = 0
-        self.crystals: Counter[int] = Counter()  # by form, flagged ones too
+        self.crystals: Counter[int] = Counter()  # by form, with the flagged crystals
         self.holding = defaultdict[int, ReservoirSample](
             lambda: ReservoirSample(rng)
         )  # units, by form
@@ -84,7 +84,7 @@ class Tally:
         self.in_droplets, self.in_slurry = Counts(rng), Counts(rng)
         self.lookalikes = 0  # files whose droplets lie where those of the file before did
         self.early = 0  # followed droplets that had crystals from the start
-        # By unit of time: `InductionTimes`'s four numbers for each followed droplet, in picolitres.
+        # For each unit of time, this holds a row of `InductionTimes` per droplet, with pL volumes.
         self.histories = defaultdict[str, array](lambda: array("d"))
 
     @property

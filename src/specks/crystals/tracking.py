@@ -1,4 +1,4 @@
-"""Droplets followed through the frames of one view."""
+"""Follows droplets through the frames of one view."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -19,8 +19,8 @@ class Time(NamedTuple):
 
 @dataclass(eq=False)
 class Track:
-    """A droplet's history. It is crystallised if crystals show in most frames from some frame on,
-    so that neither a speck of dust in one frame nor a missed crystal changes its induction time."""
+    """A droplet's history. It counts as crystallised from the frame after which most frames show
+    crystals, so that one speck of dust or one missed crystal leaves its induction time alone."""
 
     number: int
     circle: NDArray
@@ -31,8 +31,8 @@ class Track:
     unit: str = ""
     last_empty: float | None = None
     induction: float | None = None
-    observation: Observation | None = None  # the latest that shows its state
-    _lead: int = 0  # of frames with crystals over empty ones, since `induction`
+    observation: Observation | None = None  # the latest one that agrees with its state
+    _lead: int = 0  # frames with crystals minus empty frames, since `induction`
 
     def see(self, observation: Observation, time: Time) -> None:
         if not self.frames:
@@ -49,7 +49,7 @@ class Track:
 
 
 def _crystals_vanish(known: dict[int, Track], field: FieldOfView) -> bool:
-    """So it is another field of an array of traps, with its droplets in the same places."""
+    """Many vanished crystals mean that this is another field of a regular array of traps."""
     emptied = [
         not field.droplets[row]
         for row, track in known.items()
@@ -59,9 +59,9 @@ def _crystals_vanish(known: dict[int, Track], field: FieldOfView) -> bool:
 
 
 class DropletTracker:
-    """Takes one view's frames in order, and hands on each droplet once, when it has left.
+    """Takes one view's frames in order, and reports each droplet once, when it has left.
 
-    A frame with no droplets is handed on as a slurry, unless the next shows its crystals again.
+    A frame with no droplets is reported as a slurry, unless the next one shows the same crystals.
     """
 
     def __init__(
@@ -77,7 +77,7 @@ class DropletTracker:
         self._start = self._latest = 0.0
 
     def _known(self, field: FieldOfView, is_timed: bool) -> dict[int, Track]:
-        """The tracks that go on, by row of the field's circles. Those that do not are ended."""
+        """Returns the continuing tracks by row of the field's circles, and ends the lost ones."""
         if not self._tracks:
             return {}
         from specks.crystals.matching import match  # SciPy is slow to import
@@ -113,12 +113,12 @@ class DropletTracker:
         self._slurry = field
 
     def see(self, field: FieldOfView, time: Time, is_timed: bool) -> dict[int, int]:
-        """The number of each whole droplet, by its row. `is_timed`: known to be a time-lapse."""
+        """Returns each whole droplet's number by row. `is_timed` marks a known time-lapse."""
         if field.crystals and not field.droplets:
             self._see_slurry(field)
         if not len(field.circles):  # a dark or blurred frame loses no droplet
             return {}
-        if time.value < self._latest:  # the next series of the same file
+        if time.value < self._latest:  # The file's next series has begun.
             self._end(self._tracks)
         self._latest = time.value
         known = self._known(field, is_timed)

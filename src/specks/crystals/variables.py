@@ -1,4 +1,4 @@
-"""Settings read from folder names, such as `conc=10_pH=7`, `10mM/25C` or `B7`."""
+"""Reads settings from folder names, such as `conc=10_pH=7`, `10mM/25C` or `B7`."""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ def _heading(setting: re.Match[str], place: int) -> str:
 
 
 def variables_in(names: Sequence[str]) -> dict[str, dict[str, Value]]:
-    """By name. A variable counts if most names give it; `control` then simply has no value."""
+    """Returns each name's settings. Most names must give a variable; in the rest it is None."""
     if all(wells := [_WELL.fullmatch(name) for name in names]):
         return {well[0]: {"column": float(well[2]), "row": well[1]} for well in wells if well}
     settings: dict[str, dict[str, re.Match[str]]] = {}

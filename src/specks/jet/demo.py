@@ -1,4 +1,4 @@
-"""The map of the paper's nine conditions, and the live page on a jet that goes wrong."""
+"""The demo maps the paper's nine conditions, and shows the live page of a failing jet."""
 
 import time
 from contextlib import closing, suppress
@@ -18,7 +18,7 @@ from specks.simulation.jet.scene import CONDITIONS, FREQUENCY_HZ, Rig, scene
 
 IMAGES = 450
 _FRAMES_EACH, _FPS = 5, 15
-# Amplitude and pressure in each frame: the drive fades, and is set right again.
+# These are each frame's amplitude and pressure. The drive fades, and then recovers.
 _SHIFT = [
     (amplitude, 44.2)
     for amplitude in np.interp(range(180), (60, 110, 150, 160), (170, 80, 80, 170))

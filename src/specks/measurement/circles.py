@@ -1,4 +1,4 @@
-"""Circles of unknown size: discs or rims, bright or dark, apart or packed."""
+"""Finds circles of unknown size: discs or rims, bright or dark, apart or packed."""
 
 import cv2
 import numpy as np
@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from specks import boxes
 from specks.measurement.rings import likely_circles
 
-_RADII = 10 * 2 ** (np.arange(-2, 4) / 4)  # each halving of the picture covers the last four again
+_RADII = 10 * 2 ** (np.arange(-2, 4) / 4)  # Each coarser level adds the last four, doubled.
 _MOST_PIXELS = 1_500_000
 _ANGLES = np.arange(24) * 2 * np.pi / 24
 _RAYS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)], np.float32)
@@ -16,14 +16,14 @@ _WAVE_PAIRS = (_WAVES[:, :, None] * _WAVES[:, None]).reshape(len(_ANGLES), -1)
 _STIFFNESS = np.diag([0.01, 0.01, 0.01, 1, 1])  # a squeezed droplet is a little oval
 _SIDES = np.array([1, -1], np.float32)[:, None, None]
 _STEPS = np.arange(-4, 5, dtype=np.float32)
-_SURE, _LIKELY = 0.78, 0.55  # supports; a likely circle counts among sure ones of its size
+_SURE, _LIKELY = 0.78, 0.55  # A circle with only likely support counts among sure ones of its size.
 _LEAST_SHARE = 0.45  # of the usual radius; smaller circles are satellites, cells or dust
 _LEAST_STEEPNESS = 1.65, 3.2  # in heights per radius; blur softens small circles more than large
 _AT_ONCE = 1000  # OpenCV samples under 32,767 rows at a time
 
 
 def _along_rays(picture: NDArray, centres: NDArray, distances: NDArray) -> NDArray:
-    """(circles, rays, distances) samples, NaN outside. Pixel centres are at whole numbers."""
+    """Samples along rays into shape (circles, rays, distances). Outside the picture is NaN."""
     shape = len(centres), len(_ANGLES), distances.shape[1]
     reach, start = np.tile(distances.astype("f4"), shape[1]), centres.astype("f4")
     x, y = (start[:, [axis]] + _RAYS[axis].repeat(shape[2]) * reach for axis in (0, 1))
@@ -35,13 +35,13 @@ def _along_rays(picture: NDArray, centres: NDArray, distances: NDArray) -> NDArr
 
 
 def _summit(before: NDArray, at: NDArray, after: NDArray) -> NDArray:
-    """How far from its sample a peak lies."""
+    """Returns a peak's offset from its sample, by a parabola through the three values."""
     return ((after - before) / 2 / np.maximum(2 * at - before - after, 1e-9)).clip(-1, 1)
 
 
 def _fitted(dx: NDArray, dy: NDArray, circles: NDArray, reach: float) -> NDArray:
-    """Rows of x, y, radius and support: the circles moved onto the nearest edge, and the share of
-    rays in view that meet it squarely. Of a rim's two sides, the better one is taken."""
+    """Moves the circles onto the nearest edge, and returns rows of x, y, radius and support.
+    Support is the share of rays that meet the edge squarely, on the better side of a rim."""
     spacing = np.maximum(circles[:, 2:3] * reach / 4, 0.5)
     distances = circles[:, 2:3] + _STEPS * spacing
     gx, gy = (_along_rays(gradient, circles, distances) for gradient in (dx, dy))
@@ -70,7 +70,7 @@ def _fitted(dx: NDArray, dy: NDArray, circles: NDArray, reach: float) -> NDArray
 
 
 def _room(circles: NDArray) -> NDArray:
-    """How far each circle can grow before it meets a neighbour that grows too."""
+    """Returns how far each circle can grow before it meets a neighbour that grows too."""
     first, second, _ = boxes.overlapping_pairs(bounding_boxes(circles * [1, 1, 1.7]), 1e-4)
     own, other = np.r_[first, second], np.r_[second, first]
     apart = np.hypot(*(circles[own, :2] - circles[other, :2]).T)
@@ -83,7 +83,7 @@ def _room(circles: NDArray) -> NDArray:
 def _smooth_profiles(
     levels: list[NDArray], circles: NDArray, distances: NDArray, least_radius: float
 ) -> NDArray:
-    """Each from the smallest picture in which its circle has `least_radius`."""
+    """Samples each profile in the coarsest level where the circle still has `least_radius`."""
     profiles = np.empty(distances.shape)
     level = np.log2(circles[:, 2] / least_radius).clip(0, len(levels) - 1).astype(int)
     for n in np.unique(level):
@@ -93,7 +93,7 @@ def _smooth_profiles(
 
 
 def _outer_radii(levels: list[NDArray], circles: NDArray) -> NDArray:
-    """Out to the last steep edge that goes most of the way round: a rim's outer side."""
+    """Returns the radii of the rims' outer sides: the last steep edge that goes most way round."""
     spacing = circles[:, 2:] / 32
     distances = circles[:, 2:] + np.arange(-5, 22) * spacing
     profiles = _smooth_profiles(levels, circles, distances, 40)
@@ -109,13 +109,13 @@ def _outer_radii(levels: list[NDArray], circles: NDArray) -> NDArray:
 
 
 def _median_over_rays(samples: NDArray) -> NDArray:
-    """As `np.nanmedian` over the rays, at a tenth of its cost."""
+    """Does what `np.nanmedian` does over the rays, at a tenth of its cost."""
     middle = (~np.isnan(samples)).sum(1, keepdims=True) // 2
     return np.take_along_axis(np.sort(samples, 1), middle, 1)[:, 0]
 
 
 def radial_profiles(grey: NDArray, circles: NDArray, shares: NDArray) -> NDArray:
-    """For each of `find_circles`' circles, the median level at these shares of its radius."""
+    """Returns each circle's median grey level at these shares of its radius."""
     if not len(circles):
         return np.empty((0, len(shares)))
     return _median_over_rays(_along_rays(grey, circles[:, :2] - 0.5, circles[:, 2:] * shares))
@@ -126,8 +126,8 @@ def bounding_boxes(circles: NDArray) -> NDArray:
 
 
 def _distinct(circles: NDArray) -> NDArray:
-    """Of circles that share much, the best. What lies in a circle is its content, but a circle
-    around a crowd is a well or the field's edge."""
+    """Keeps the best of circles that overlap much. A circle inside another is dropped as its
+    content, unless the outer one holds many: then that is a well or the field's edge."""
     circles = circles[np.argsort(-circles[:, 2], kind="stable")]
     support = circles[:, 3]
     large, small, _ = boxes.overlapping_pairs(bounding_boxes(circles), 1e-4)
@@ -150,7 +150,7 @@ def _distinct(circles: NDArray) -> NDArray:
 
 
 def _circles_in(picture: NDArray, radii: NDArray, known: NDArray) -> NDArray:
-    """Rows of x, y, radius and support. The middles of `known` circles are not searched again."""
+    """Returns rows of x, y, radius and support. It skips the middles of `known` circles."""
     dx, dy = cv2.Sobel(picture, -1, 1, 0), cv2.Sobel(picture, -1, 0, 1)
     circles = likely_circles(dx, dy, radii)
     taken = np.zeros(picture.shape, np.uint8)
@@ -166,7 +166,7 @@ def _circles_in(picture: NDArray, radii: NDArray, known: NDArray) -> NDArray:
 
 
 def _sharpened(finer: NDArray, circles: NDArray) -> NDArray:
-    """Fitted again at twice the size, where a crystal near the rim no longer blurs into it."""
+    """Fits the circles again at twice the size, where a crystal no longer blurs into the rim."""
     again = _fitted(cv2.Sobel(finer, -1, 1, 0), cv2.Sobel(finer, -1, 0, 1), circles, 0.16)
     return np.where(again[:, 3:] > circles[:, 3:] - 0.1, again, circles) / [2, 2, 2, 1]
 
@@ -177,7 +177,7 @@ def _usual_radius(circles: NDArray) -> float:
 
 
 def _with_edges(levels: list[NDArray], circles: NDArray) -> NDArray:
-    """Uneven light and a mottled background have round hills too, but these have no edge."""
+    """Keeps the circles with a steep edge. Uneven light makes round hills too, but with no edge."""
     profiles = _smooth_profiles(levels, circles, circles[:, 2:] * np.arange(14) / 10, 16)
     heights = np.fmax.reduce(profiles, 1) - np.fmin.reduce(profiles, 1)
     steepness = np.nan_to_num(10 * np.fmax.reduce(abs(np.diff(profiles)), 1) / (heights + 1e-9))
@@ -187,9 +187,9 @@ def _with_edges(levels: list[NDArray], circles: NDArray) -> NDArray:
 
 
 def find_circles(grey: NDArray) -> NDArray:
-    """Rows of x, y and radius, with pixel corners at whole numbers. `grey` is float32.
+    """Returns rows of x, y and radius for a float32 picture. Pixel corners are at whole numbers.
 
-    Radii start at 9 pixels, and at twice that for each fourfold of 1.5 million pixels.
+    The least radius is 9 pixels. It doubles above 1.5 million pixels, and with each fourfold after.
     """
     levels = [grey]
     while min(levels[-1].shape) > 40:

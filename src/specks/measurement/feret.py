@@ -1,4 +1,4 @@
-"""The size of a particle, from its mask."""
+"""Measures the size of a particle from its mask."""
 
 import math
 from typing import NamedTuple
@@ -20,14 +20,14 @@ class Size(NamedTuple):
 
 
 def corner_outline(mask: NDArray) -> NDArray:
-    """(n, 2) pixel corners around the mask's largest piece."""
+    """Returns the (n, 2) pixel corners around the mask's largest piece."""
     corners = cv2.dilate(cv2.copyMakeBorder(mask, 0, 1, 0, 1, cv2.BORDER_CONSTANT), _CORNERS)
     pieces = cv2.findContours(corners, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     return max(pieces, key=cv2.contourArea)[:, 0]
 
 
 def feret_diameters(hull: NDArray) -> tuple[float, float]:
-    """The largest and the smallest distance between parallel jaws around a convex polygon."""
+    """Returns the largest and the smallest caliper distance across a convex polygon."""
     points = hull[:, 0] + 1j * hull[:, 1]
     chords = points[:, None] - points
     sides = np.append(chords.diagonal(1), chords[-1, 0])
@@ -36,10 +36,10 @@ def feret_diameters(hull: NDArray) -> tuple[float, float]:
 
 
 def size_of(mask: NDArray, zoom: float = 1) -> Size:
-    """Feret diameters of a uint8 mask that has `zoom` pixels to the unit.
+    """Measures the Feret diameters of a uint8 mask that has `zoom` pixels to the unit.
 
-    Jaws say nothing of a curved wire. It gets the length of its midline and its mean thickness:
-    the sides of the ribbon that has its area and its perimeter.
+    These are no size for a curved wire. That gets the length of its midline and its mean thickness,
+    which are the sides of a ribbon with the same area and perimeter.
     """
     outline, moments = corner_outline(mask), cv2.moments(mask, True)
     hull, area = cv2.convexHull(outline)[:, 0], moments["m00"]

@@ -1,4 +1,4 @@
-"""The outline of the particle in a box: bright or dark, solid or hollow."""
+"""Traces the outline of the particle in a box, be it bright or dark, solid or hollow."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -32,7 +32,7 @@ class Particle:
 
     @property
     def runs_on(self) -> bool:
-        """Into something outside its box."""
+        """Whether the outline continues into something outside its box."""
         x, y, width, height = cv2.boundingRect(self.reach)
         if min(x, y) == 0 or x + width == self.reach.shape[1] or y + height == len(self.reach):
             return True
@@ -51,7 +51,7 @@ class _Piece(NamedTuple):
 
 
 def _piece(contrast: NDArray, level: float, box: list[int]) -> _Piece:
-    """The piece above `level` whose bounds agree best with the box."""
+    """Returns the connected region above `level` whose bounds agree best with the box."""
     above = (contrast > level).view(np.uint8)
     best = _Piece(0, math.inf, None)
     x1, y1, x2, y2 = box
@@ -71,23 +71,23 @@ def _quantile(values: NDArray, share: float) -> float:
 
 
 def _half_height(inner: NDArray) -> float:
-    """Halfway from the background to the particle's own level: where a blurred edge lies."""
+    """Returns the level halfway from the background to the particle, where a blurred edge lies."""
     body = inner[inner > inner.max() / 3]
     return _quantile(body, 0.6) / 2 if body.size else math.inf
 
 
 def _corners_meet(piece: _Piece, box: list[int], zoom: int) -> bool:
-    """Blur rounds a tilted block's corners, so it falls short of a box that is right."""
+    """Tells whether the piece would fill the box if blur had not rounded its corners."""
     assert piece.outline is not None
     sides = np.ptp(cv2.boxPoints(cv2.minAreaRect(piece.outline)), axis=0) + 1
     return abs(box[2] - box[0] + box[3] - box[1] - sides.sum()) / 4 < 0.4 * zoom
 
 
 def _traced(contrast: NDArray, box: list[int], zoom: int) -> _Piece:
-    """The outline at half height, unless another level meets the box closely.
+    """Traces the outline at half height, unless another level fits the box closely.
 
-    Where a soft edge ends is a convention, and the box carries that of whoever labelled the set.
-    A loose box meets no level, and so moves nothing.
+    Where a soft edge ends is a convention, and the box follows that of the training labels. A loose
+    box fits no level, so it does not move the outline.
     """
     level = _half_height(contrast[box[1] : box[3] : zoom, box[0] : box[2] : zoom])
     best = half = _piece(contrast, level, box)
@@ -105,7 +105,7 @@ def _traced(contrast: NDArray, box: list[int], zoom: int) -> _Piece:
 
 
 def _contrasts(crop: NDArray, box: list[int], zoom: int) -> Iterator[NDArray]:
-    """How the particle may stand out, the likeliest first: one way, the other, or both."""
+    """Yields the crop's contrast for a bright, a dark and a mixed particle, the likeliest first."""
     ring = np.sort(np.concatenate([crop[0], crop[-1], crop[:, 0], crop[:, -1]]))
     low, middle, high = ring[[len(ring) // 4, len(ring) // 2, len(ring) * 3 // 4]]
     inner = crop[box[1] : box[3] : zoom, box[0] : box[2] : zoom] - middle
@@ -118,7 +118,7 @@ def _contrasts(crop: NDArray, box: list[int], zoom: int) -> Iterator[NDArray]:
 def particle_in(
     grey: NDArray, xyxy: NDArray, flatten: Callable[[NDArray, Window], NDArray] | None = None
 ) -> Particle | None:
-    """`grey` is float32. `flatten` takes a known background out of a window of it."""
+    """Traces the particle in a float32 picture. `flatten` removes a crop's known background."""
     x1, y1, x2, y2 = xyxy.tolist()
     side = max(x2 - x1, y2 - y1)
     margin = 4 + 0.08 * side

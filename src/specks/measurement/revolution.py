@@ -1,4 +1,4 @@
-"""Bodies that are round about one direction, measured from the widths of their outlines."""
+"""Measures solids of revolution, such as drops, from the widths of their outlines."""
 
 import math
 from typing import NamedTuple
@@ -14,7 +14,7 @@ def sphere_diameter(volume: float) -> float:
 
 
 class Solid(NamedTuple):
-    """Each is by stretch of rows."""
+    """Each array has one entry for each stretch of rows that was measured."""
 
     volume: NDArray
     along: NDArray  # the centre of mass
@@ -23,7 +23,7 @@ class Solid(NamedTuple):
 
 
 class Rows:
-    """Every body cut into rows a pixel apart. `along` and `across` place the outlines' points."""
+    """Cuts every body into rows a pixel apart. `along` and `across` place the outlines' points."""
 
     def __init__(self, bodies: Silhouettes, along: NDArray, across: NDArray) -> None:
         below = np.ceil(along).astype(int)  # the first row at or past each point
@@ -42,14 +42,14 @@ class Rows:
         share = (row - along[begin]) / (along[end] - along[begin])
         place = across[begin] + share * (across[end] - across[begin])
         row += offset[bodies.owner[begin]]
-        # From the outermost crossings, so that a streak of light along a jet is no slit.
+        # Widths span the outermost crossings, so that a streak of light does not split a jet.
         left, right = np.full(len(self.along), 1e9), np.full(len(self.along), -1e9)
         np.minimum.at(left, row, place)
         np.maximum.at(right, row, place)
         self.width, self.middle = np.maximum(right - left, 0), (left + right) / 2
 
     def solids(self, start: NDArray, stop: NDArray, blur: NDArray) -> Solid:
-        """Of drops from row `start` to row `stop`: π/4 · Σw².
+        """Measures the drops between the rows `start` and `stop`. A volume is π/4 · Σw².
 
         Blur draws a round outline in, so that its radius squared falls by sigma squared.
         """

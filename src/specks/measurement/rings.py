@@ -1,4 +1,4 @@
-"""Where a picture may hold circles: places that many edges face, at any distance."""
+"""Proposes circles at the places that many edges face from one distance."""
 
 from functools import lru_cache
 
@@ -12,12 +12,12 @@ _NEIGHBOURS = np.ones((5, 5), np.uint8)
 
 
 def _orientations(dx: NDArray, dy: NDArray) -> list[NDArray]:
-    """Each edge as a unit vector at twice its angle, so that both sides of a thin rim add up."""
+    """Turns each edge into a unit vector at twice its angle, so that a rim's two sides add up."""
     power, cos = dx * dx, dy * dy
     power += cos
     sample = np.sort(power[::7, ::7], None)
     weak, strong = sample[len(sample) // 5], sample[len(sample) * 99 // 100]
-    # In place, because fresh memory costs more than the arithmetic.
+    # This works in place, because fresh memory costs more than the arithmetic.
     cv2.scaleAdd(cos, -2, power, cos)
     power += 6 * weak + 0.004 * strong + 1e-12
     cos /= power
@@ -42,7 +42,7 @@ def _ring_spectra(height: int, width: int, radius: float) -> list[NDArray]:
 
 
 def likely_circles(dx: NDArray, dy: NDArray, radii: NDArray) -> NDArray:
-    """Rows of x, y and radius, from a picture's gradients. `radii` are 6 to 20 pixels."""
+    """Returns rows of x, y and radius from a picture's gradients. `radii` are 6 to 20 pixels."""
     fields = _orientations(dx, dy)
     height, width = fields[0].shape
     rows, columns = (cv2.getOptimalDFTSize(side + _PAD + 1) for side in (height, width))

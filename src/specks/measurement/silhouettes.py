@@ -1,4 +1,4 @@
-"""Outlines of dark bodies against a backlight, to a fraction of a pixel."""
+"""Traces dark bodies against a backlight, to a fraction of a pixel."""
 
 import math
 from dataclasses import dataclass
@@ -13,20 +13,20 @@ from specks import boxes, images
 
 # A body holds together down to this share of the ink's shadow, so that a thin neck is no gap.
 WET = 0.33
-# Pixels inwards from the rough outline at which an edge is sampled: densely where it is sharp.
+# An edge is sampled this many pixels inwards of the rough outline, most densely where it is sharp.
 _DEPTHS = np.array([-2, -1.3, -0.6, 0.1, 0.8, 1.6, 2.5, 3.5, 4.7, 6.2, 8, 11, 15, 20], np.float32)
 _LEAST_POINTS = 5
-_UNSURE = 0.015  # of a depth that is worked out from the steepest point
+_UNSURE = 0.015  # This is the relative error of a depth that comes from the steepest point.
 _REMAP_LIMIT = 32_000
 _AROUND = np.exp(2j * np.pi * (np.arange(12) + 0.5) / 12)
 _RINGS = np.outer([0.25, 1.5], _AROUND)[:, None]  # a near and a far one, in sizes from a box
 _LEAST_LIGHT = 0.25
-# Around a small body, which fits into a nozzle's shade, and around a large one.
+# The first share is for a small body, which fits into a nozzle's shade. The second is for the rest.
 _LEAST_LIGHT_NEARBY = 0.5, 0.63
 
 
 def sampled(picture: NDArray, places: NDArray) -> NDArray:
-    """Values between pixels, at x + iy. Pixel corners are at whole numbers."""
+    """Interpolates the picture at places given as x + iy. Pixel corners are at whole numbers."""
     pairs = np.subtract(places, 0.5 + 0.5j, dtype=np.complex64).reshape(1, -1, 1).view(np.float32)
     parts = (pairs[:, at : at + _REMAP_LIMIT] for at in range(0, places.size, _REMAP_LIMIT))
     how: dict[str, Any] = {"interpolation": cv2.INTER_LINEAR, "borderMode": cv2.BORDER_REPLICATE}
@@ -35,12 +35,12 @@ def sampled(picture: NDArray, places: NDArray) -> NDArray:
 
 
 def as_places(points: NDArray) -> NDArray:
-    """Rows of x and y as x + iy, on which NumPy is several times as fast."""
+    """Turns rows of x and y into x + iy, on which NumPy is several times as fast."""
     return np.ascontiguousarray(points, np.float32).view(np.complex64)[..., 0]
 
 
 class Backlit:
-    """A float32 picture, and its light as it would be without bodies up to about `size` across."""
+    """Holds a float32 picture, and its backlight with bodies up to about `size` across removed."""
 
     def __init__(self, picture: NDArray, size: float) -> None:
         self.picture, self.size = cv2.GaussianBlur(picture, (3, 3), 0), size
@@ -59,7 +59,7 @@ class Backlit:
         return 1 - self._coarse / self.light
 
     def is_in_the_light(self, xyxy: NDArray) -> NDArray:
-        """Whether the backlight shows around two thirds of each box, as it does not in a nozzle."""
+        """Tells whether backlight surrounds two thirds of each box. In a nozzle it does not."""
         half = boxes.sides(xyxy) / 2
         oval = half[:, :1] * _AROUND.real + 1j * half[:, 1:] * _AROUND.imag
         near, far = sampled(
@@ -70,13 +70,13 @@ class Backlit:
         return np.sort(near)[:, len(_AROUND) // 3] > least
 
     def darkest_in(self, xyxy: NDArray) -> NDArray:
-        """The deepest shadow in each box."""
+        """Returns the deepest shadow in each box."""
         shadow, cells = self.coarse_shadow, (xyxy / self.cell).astype(int).tolist()
         patches = (shadow[y1 : y2 + 1, x1 : x2 + 1] for x1, y1, x2, y2 in cells)
         return np.array([patch.max(initial=0) for patch in patches])
 
     def shadow_in(self, xyxy: NDArray) -> NDArray:
-        """The share of light that each pixel of a box lacks, against the box's rim."""
+        """Returns the share of light that each pixel of a box lacks, relative to the box's rim."""
         x1, y1, x2, y2 = (max(round(value), 0) for value in xyxy.tolist())
         patch = self.picture[y1 : y2 + 1, x1 : x2 + 1]
         if not patch.size:
@@ -85,7 +85,7 @@ class Backlit:
         return 1 - patch / max(float(rim[len(rim) * 3 // 5]), 0.02 * self.brightest)
 
     def wet(self, ink: float) -> NDArray:
-        """A mask of what is darker than its surroundings. In deep shade, noise is not."""
+        """Masks the pixels that are darker than their surroundings, but not noise in shade."""
         light = cv2.erode(self.light, None)  # type: ignore[call-overload]
         limit = light - WET * ink * np.maximum(light, 0.4 * self.brightest)
         return cv2.compare(self.picture, cv2.resize(limit, self.picture.shape[::-1]), cv2.CMP_LT)
@@ -93,7 +93,7 @@ class Backlit:
 
 @dataclass(frozen=True, eq=False)
 class Silhouettes:
-    """Closed outlines, one after another. What lies inside one, such as a glint, is part of it."""
+    """Holds closed outlines end to end. A glint inside an outline is part of its body."""
 
     points: NDArray  # (p, 2)
     owner: NDArray  # (p,): the body of each point
@@ -107,7 +107,7 @@ class Silhouettes:
         return len(self.starts)
 
     def extents(self, values: NDArray) -> tuple[NDArray, NDArray]:
-        """Each body's least and greatest of these values, which are by point."""
+        """Takes a value for each point, and returns each body's least and greatest."""
         return np.minimum.reduceat(values, self.starts), np.maximum.reduceat(values, self.starts)
 
     @cached_property
@@ -116,7 +116,7 @@ class Silhouettes:
 
 
 def _full_depth(edges: NDArray, depths: NDArray) -> NDArray:
-    """How dark each body is, from its shadow at these depths: (depths, bodies).
+    """Estimates how dark each body is from `edges`, its shadow in shape (depths, bodies).
 
     Blur carries a large glint's light into the rim, which then never gets fully dark. The edge is
     still steepest where the shadow is half as deep as it would have been.
@@ -130,13 +130,13 @@ def _full_depth(edges: NDArray, depths: NDArray) -> NDArray:
     share = (before / np.maximum(before - after, 1e-6)).clip(0, 1)
     steepest = (x[0] + x[1] + share * (x[2] - x[0])) / 2  # the top of a Gaussian through them
     half = edges[near[1], body] + slopes[near[1], body] * (steepest - depths[near[1]])
-    # Nothing is lost without a glint, nor where the shadow levels off before it.
+    # The depth needs no correction if there is no glint, or if the shadow levels off before it.
     most_lost = np.minimum(0.5 * (deepest - edges[-1]), 1.6 * (deepest - np.sort(edges, 0)[-3]))
     return (2 * half - _UNSURE * deepest).clip(deepest, deepest + most_lost)
 
 
 def trace(scene: Backlit, ink: float) -> Silhouettes | None:
-    """Each edge lies where its body's shadow is half as deep. `ink` is a full shadow's depth."""
+    """Traces each edge where the body's shadow is half as deep. `ink` is a full shadow's depth."""
     found = cv2.findContours(scene.wet(ink), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
     if not (contours := [contour for contour in found if len(contour) >= _LEAST_POINTS]):
         return None
@@ -160,7 +160,7 @@ def trace(scene: Backlit, ink: float) -> Silhouettes | None:
 
     # Levels come from a body's mean edge, because the deepest of noisy samples is too deep.
     peak = shadow.max(0)
-    is_open = np.abs(outside) < WET * ink / 2  # beside a nozzle or a neighbour, it is not
+    is_open = np.abs(outside) < WET * ink / 2  # This is False beside a nozzle or a neighbour.
     is_solid = peak > 0.75 * np.maximum.reduceat(peak, starts)[owner]
     clear, weights = mean(outside, is_open), is_solid * (is_open + np.float32(0.001))
     deep = _full_depth(mean(shadow, weights) - clear, depths) + clear

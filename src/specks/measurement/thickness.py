@@ -1,4 +1,4 @@
-"""The width of a thin particle, to a fraction of a pixel.
+"""Measures the width of a thin particle, to a fraction of a pixel.
 
 An outline is made of whole pixels and follows its box, which adds about one pixel to a width.
 """
@@ -12,12 +12,12 @@ from specks.measurement.particles import Particle
 from specks.measurement.silhouettes import as_places, sampled
 
 _THIN_PX = 10, 13  # the outline takes over between these widths, so that sizes have no gap
-_SLENDER = 2.5  # lengths in widths
+_SLENDER = 2.5  # A slender particle is at least this many widths long.
 _CUTS, _STEP_PX, _BESIDE_PX = 32, 0.125, 2.5
 
 
 def _thicknesses(particle: Particle, width: float) -> NDArray:
-    """The full width at half height of cuts across it. Cuts along it find no far side."""
+    """Returns the full width at half height of each cut that crosses the particle."""
     pieces = cv2.findContours(particle.mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
     outline = as_places(max(pieces, key=len)[:, 0]) + (0.5 + 0.5j)
     rows, reach = np.arange(_CUTS) * len(outline) // _CUTS, round(4 * particle.zoom)
@@ -37,7 +37,7 @@ def particle_size(particle: Particle) -> Size:
         return size
     if len(cuts := np.sort(_thicknesses(particle, size.width))) < _CUTS // 4:
         return size
-    # Jaws close on the widest part of a needle, but the very widest cuts are slanted or noisy.
+    # A Feret width is a needle's widest part, but the very widest cuts are slanted or noisy.
     thickness = cuts[len(cuts) // 2 if size.is_curved else len(cuts) * 2 // 3]
     width = float(np.interp(size.width, _THIN_PX, (thickness, size.width)))
     return size._replace(width=width, area=min(size.area, size.length * width))

@@ -1,4 +1,4 @@
-"""What happens to a camera's frames on a line, at levels from mild to severe."""
+"""Simulates what happens to a camera's frames on a line, at levels from mild to severe."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -40,7 +40,7 @@ def _zoom(sign: int) -> Callable[[NDArray, float, int, Generator], NDArray]:
 
 
 def _spread(pixels: NDArray, size: float, covers: Callable[[NDArray, NDArray], NDArray]) -> NDArray:
-    """Every point of light is spread evenly over a shape, which `covers` gives by x and y."""
+    """Blurs the pixels with a flat kernel. `covers` says which x and y lie inside its shape."""
     side = 2 * round(size / 2 + 0.25) + 1
     fine = (np.arange(side * _FINE) + 0.5) / _FINE - side / 2
     kernel = covers(*np.meshgrid(fine, fine)).reshape(side, _FINE, side, _FINE).mean((1, 3))
@@ -67,7 +67,7 @@ def _normal_values() -> NDArray:
 
 
 def _noise(pixels: NDArray, percent: float, white: int, rng: Generator) -> NDArray:
-    """Drawing fresh values for each pixel would take longer than detecting."""
+    """Adds noise from a stored table, as drawing fresh values would take longer than detecting."""
     values = np.roll(_normal_values(), rng.integers(1_000_000))[: pixels.size]
     grain = np.rint(values * np.float32(white * percent / 100)).astype(f"i{2 * pixels.itemsize}")
     depth = cv2.CV_8U if pixels.itemsize == 1 else cv2.CV_16U

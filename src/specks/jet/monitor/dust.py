@@ -1,4 +1,4 @@
-"""Telling a drop on demand from a speck on the glass, which one frame cannot."""
+"""Tells a drop on demand from a speck on the glass, which takes several frames."""
 
 import math
 from collections import deque
@@ -6,12 +6,12 @@ from collections import deque
 from specks.jet.vision.reading import TRAILING_TAIL, Drop, Reading
 
 _REMEMBERED = 8  # frames that had drops
-_MOST_SPECKS = 2  # more in one line are a train
+_MOST_SPECKS = 2  # More than this in one line are a train of drops.
 _LEAST_MOVE, _SAME_SIZE = 0.1, 0.25  # in diameters
 
 
 def _has_moved(drop: Drop, earlier: Reading) -> bool:
-    """There was a drop of its size in view, and nothing in its place."""
+    """Tells whether the earlier frame had a drop of this size, but none in this place."""
     size = drop.diameter or 0
     return any(abs((d.diameter or 0) - size) < _SAME_SIZE * size for d in earlier.mains) and all(
         math.dist(d.centre, drop.centre) > _LEAST_MOVE * size for d in earlier.drops
@@ -19,13 +19,13 @@ def _has_moved(drop: Drop, earlier: Reading) -> bool:
 
 
 class DustCheck:
-    """`is_swept`: the strobe's delay changes, so no drop stands still, not even at a nozzle."""
+    """If `is_swept`, the strobe's delay changes, so no real drop stands still, even at a nozzle."""
 
     def __init__(self, is_swept: bool) -> None:
         self._is_swept, self._recent = is_swept, deque[Reading](maxlen=_REMEMBERED)
 
     def may_be_dust(self, reading: Reading) -> bool:
-        """Whether nothing shows that its drops fly. Give it every frame's reading."""
+        """Returns True while nothing shows that the drops move. Call it for every frame."""
         if not (drops := reading.mains):
             return False
         recent = list(self._recent)

@@ -1,4 +1,4 @@
-"""The velocity of a drop on demand, from frames at known strobe delays."""
+"""Fits the velocity of a drop on demand to frames at known strobe delays."""
 
 from collections import deque
 
@@ -22,7 +22,7 @@ class Flight:
         return track[:, 0] @ track[:, 1:] / (track[:, 0] @ track[:, 0])
 
     def _same_drop(self, centres: NDArray, delay_us: float, diameter: float) -> int | None:
-        """Which of the drops, in the order of their flight, is the one being followed."""
+        """Returns the row of `centres` (in order of flight) that is the followed drop, if any."""
         if not self._track:
             return None
         then, *place = self._track[-1]
@@ -36,7 +36,7 @@ class Flight:
         return int(misses.argmin()) if is_near else None
 
     def update(self, reading: Reading, delay_us: float) -> NDArray | None:
-        """In pixels a microsecond, along x and y. None until a drop has been seen twice."""
+        """Returns x and y velocity in pixels a microsecond, or None until a drop is seen twice."""
         if not (centres := np.array([drop.centre for drop in reading.mains])).size:
             self._track.clear()
             return None

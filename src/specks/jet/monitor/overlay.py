@@ -1,4 +1,4 @@
-"""A frame with what was read from it drawn in."""
+"""Draws the drops and the break-off onto a frame."""
 
 import math
 

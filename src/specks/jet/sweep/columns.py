@@ -1,4 +1,4 @@
-"""Which columns of a table of conditions are a printer's settings."""
+"""Decides which columns of a table of conditions are a printer's settings."""
 
 import re
 from collections import Counter
@@ -10,12 +10,12 @@ from specks.errors import FileError
 from specks.jet.sweep.window import Setting
 from specks.progress import log
 
-# For each of a watcher's settings that a row may give: its headings, and their factors.
+# A row may give these settings of the watcher, under these headings and with these unit factors.
 OWN_COLUMNS = {
     "um_per_px": dict.fromkeys(PIXEL_SIZE_HEADINGS, 1),
     "frequency_hz": {"frequency_hz": 1, "frequency_khz": 1000},
 }
-# These tell recordings apart, or calibrate them, and are set on no printer.
+# These columns number, describe or calibrate recordings, so they are no printer settings.
 _COUNTERS = "no", "nr", "number", "id", "index", "row", "run", "sequence", "sequence no", "#"
 _ABOUT = "condition", "repeat", "take", "frames", "date", "time", "operator"
 _NOT_SETTINGS = *PIXEL_SIZE_HEADINGS, *_COUNTERS, *_ABOUT, *REMARK_HEADINGS
@@ -27,7 +27,7 @@ def _levels(table: Conditions, *columns: str) -> set[Setting]:
 
 
 def _refuse_numbers_as_text(table: Conditions, column: str) -> None:
-    """With a unit or a slip among them, numbers are read as text, which has no order."""
+    """One unit or typing slip turns a column of numbers into text, which has no order."""
     cells = {row.line: cell for row in table.rows if isinstance(cell := row.values[column], str)}
     units = {line: match[1] for line, cell in cells.items() if (match := _AMOUNT.fullmatch(cell))}
     if 2 * max(Counter(units.values()).values(), default=0) > len(cells):
@@ -37,7 +37,7 @@ def _refuse_numbers_as_text(table: Conditions, column: str) -> None:
 
 
 def _varying(table: Conditions) -> list[str]:
-    """Less remarks, and any column that only restates an earlier one in other units."""
+    """Returns the columns that vary, without remarks or repeats of a column in other units."""
     candidates = [c for c in table.columns if not find_heading([c], *_NOT_SETTINGS)]
     chosen, passed_over = list[str](), list[str]()
     for column in candidates:
@@ -66,7 +66,7 @@ def _named(table: Conditions, name: str) -> str:
 
 
 def setting_columns(table: Conditions, wanted: Sequence[str] = ()) -> list[str]:
-    """The wanted ones, or else those that vary."""
+    """Returns the `wanted` columns, or those that vary if none is wanted."""
     chosen = list(dict.fromkeys(_named(table, name) for name in wanted)) or _varying(table)
     if not chosen:
         raise FileError(table.file, "has no column of settings; name one with --by")

@@ -1,4 +1,4 @@
-"""Every recording in a table of conditions, watched and summed up."""
+"""Watches and summarises every recording in a table of conditions."""
 
 import glob
 import itertools
@@ -29,7 +29,7 @@ from specks.progress import log, reported
 from specks.sources.reader import read_frames
 
 UNREADABLE = "unreadable"
-CLEAN_SHARE = 0.9  # of a recording's frames
+CLEAN_SHARE = 0.9  # A recording is clean if this share of its frames is.
 _MOST_RECORDINGS = 2000
 _SAMPLE_PIXELS, _ALL_SAMPLES_PIXELS = 150_000, 40_000_000  # so that the report opens quickly
 _SAMPLE_QUALITY = 75
@@ -78,7 +78,7 @@ class ParameterSweep:
         }
 
     def summary(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Returns what `--json` prints."""
         best = self.window.best
         return {
             "recommended": best and dict(zip(self.columns, best, strict=True)),
@@ -87,7 +87,7 @@ class ParameterSweep:
 
 
 def _sources(table: Conditions, row: Row) -> list[Path]:
-    """A file, a folder, or a pattern such as `run3_*.png`."""
+    """Returns a row's files. It may name a file, a folder, or a pattern such as `run3_*.png`."""
     if (path := table.path(row)).exists():
         return [path.absolute()]
     names = glob.glob(row.name.replace("\\", "/"), root_dir=table.file.parent)
@@ -134,14 +134,14 @@ def _summed_up(
 def run_sweep(
     file: Path, settings: WatchSettings, by: Sequence[str] = (), frames: int = 200
 ) -> ParameterSweep:
-    """From the first `frames` of each recording. One that cannot be read counts as a fault."""
+    """Watches the first `frames` of each recording. One that cannot be read counts as a fault."""
     table = read_conditions(file)
     if len(table.rows) > _MOST_RECORDINGS:
         raise FileError(
             file, f"has {len(table.rows):,} recordings; the limit is {_MOST_RECORDINGS:,}"
         )
     columns = setting_columns(table, by)
-    # A slip in the last row shows before the first is watched.
+    # Every row is checked first, so that a mistake in the last one costs no waiting.
     jobs = [(row, _sources(table, row), _settings_for(table, row, settings)) for row in table.rows]
     sample_pixels = min(_ALL_SAMPLES_PIXELS / len(jobs), _SAMPLE_PIXELS)
     recordings, is_clean = [], dict[Setting, bool]()

@@ -1,4 +1,4 @@
-"""A sweep's folder: the map with sample frames, and its table."""
+"""Writes a sweep's folder: the map with sample frames, and its table."""
 
 import itertools
 import json
@@ -67,7 +67,7 @@ def _map(
 
 
 def _maps(sweep: ParameterSweep) -> list[dict[str, str]]:
-    """Over the two columns with most values, for each value of the rest; else for each pair."""
+    """Plots the two columns with most values for each value of the rest, or else each pair."""
     levels = [
         len({r.setting[axis] for r in sweep.recordings}) for axis in range(len(sweep.columns))
     ]
@@ -113,7 +113,7 @@ def _write_csv(path: Path, sweep: ParameterSweep) -> None:
 
 
 def write_map(out: Path, sweep: ParameterSweep, model: object) -> Path:
-    """Gives the report's path."""
+    """Writes the map into the new folder `out`, and returns the report's path."""
     samples = [
         {
             "uri": data_uri(recording.sample, "image/jpeg"),

@@ -1,4 +1,4 @@
-"""The operating window: which settings are clean, and which lies furthest inside."""
+"""Finds the operating window: the clean settings, and the one that lies furthest inside them."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,7 +11,7 @@ Setting = tuple[Value, ...]
 
 
 class Margin(NamedTuple):
-    """Distances in steps: a column's step is the mean gap between its tried values."""
+    """Distances are in steps. A column's step is the mean gap between its tried values."""
 
     inside: float  # to a fault, or to the first step past the tried range
     from_faults: float

@@ -1,4 +1,4 @@
-"""A detector's findings, matched with the outlines of the dark bodies that they lie on."""
+"""Matches a detector's findings with the outlines of the dark bodies that they lie on."""
 
 from collections import defaultdict
 from statistics import median
@@ -13,10 +13,10 @@ from specks.jet.vision.axis import Axis
 from specks.jet.vision.reading import SATELLITE, STICK_TOGETHER, TRAILING_TAIL
 from specks.measurement.silhouettes import Backlit, Silhouettes, trace
 
-SATELLITE_SHARE = 0.6  # of the main drops' diameter
-# The share of light that liquid stops. Anything paler is a stain, unless it forms a train.
+SATELLITE_SHARE = 0.6  # A satellite is under this share of the main drops' diameter.
+# Liquid stops at least this share of the light. Anything paler is a stain, unless it forms a train.
 LEAST_INK, _LEAST_INK_OF_A_TRAIN = 0.3, 0.1
-SOLID = 0.6  # of the ink: a paler body is a stain, or smaller than its blur
+SOLID = 0.6  # A body paler than this share of the ink is a stain, or smaller than its blur.
 NO_BODY = -1
 
 
@@ -27,12 +27,12 @@ def weighted_median(values: NDArray, weights: NDArray) -> float:
 
 
 def main_diameter(diameters: NDArray) -> float:
-    """The median by volume, so that any number of satellites cannot outvote the drops."""
+    """Returns the median diameter by volume, so that many satellites cannot outvote the drops."""
     return weighted_median(diameters, diameters**3)
 
 
 def usual_size(found: Detections) -> float:
-    """A first guess at the main drops' diameter, from their boxes."""
+    """Estimates the main drops' diameter from their boxes."""
     sides = boxes.sides(found.xyxy).min(1)
     is_main = found.labels != SATELLITE
     return main_diameter(sides[is_main] if is_main.any() else sides)
@@ -53,7 +53,7 @@ def _owners(found: Detections, bodies: Silhouettes) -> NDArray:
 
 
 class MatchedBodies:
-    """`ink` is the share of light that a drop stops. `is_main` and `owners` are by finding."""
+    """`ink` is the share of light that a drop stops. `is_main` and `owners` go by finding."""
 
     def __init__(
         self, scene: Backlit, ink: float, bodies: Silhouettes, found: Detections, is_main: NDArray
@@ -70,13 +70,13 @@ class MatchedBodies:
         return bool(self.scene.is_in_the_light(self.bodies.xyxy[body, None])[0])
 
     def jet(self, axis: Axis) -> int | None:
-        """The body that is the jet. A drop that the frame's edge cuts is not."""
+        """Returns the body that is the jet, if any. A drop that the frame's edge cuts is no jet."""
         if (body := axis.root) is None or self.bodies.darkness[body] < 0.5 * self.ink:
             return None
         length = (axis.last[body] - axis.origin) / self.size
         labels = {self.labels[finding] for finding in self.findings.get(body, ())}
         if not labels and length < 2.5 and not self.is_in_the_light(body):
-            return None  # the bore of a glass nozzle
+            return None  # It is the bore of a glass nozzle.
         if axis.nozzle is not None or length > 2.5 or (STICK_TOGETHER in labels and length > 1.3):
             return body
         width = np.ptp(axis.across[self.bodies.owner == body]) / self.size
@@ -84,7 +84,7 @@ class MatchedBodies:
 
 
 def match(picture: NDArray, found: Detections) -> MatchedBodies | None:
-    """None unless a finding is a main drop: in the light, and as dark as ink."""
+    """Traces and matches the bodies. Returns None if no finding is a well-lit, dark main drop."""
     scene = Backlit(picture, max(usual_size(found), 4))
     if not (is_lit := scene.is_in_the_light(found.xyxy)).all():
         found = found[is_lit]

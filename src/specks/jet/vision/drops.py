@@ -1,4 +1,4 @@
-"""Each drop's label and size.
+"""Gives each drop its label and size.
 
 The detector says what is a drop, and whether it has a tail. Outlines give every size, and say
 what is attached to the jet and what is small enough to be a satellite.
@@ -20,8 +20,8 @@ from specks.jet.vision.pieces import SHARP, Piece, apart, pieces_of
 from specks.jet.vision.reading import BALL, SATELLITE, STICK_TOGETHER, TRAILING_TAIL, Drop
 from specks.measurement.revolution import Rows, sphere_diameter
 
-_LEAST_SHADOW = 0.08  # of a satellite that is out of focus
-_ROUND = 1.3  # the length of a ball, in widths
+_LEAST_SHADOW = 0.08  # An out-of-focus satellite stops at least this share of the light.
+_ROUND = 1.3  # A ball is at most this many widths long.
 
 
 class _Sized(NamedTuple):
@@ -54,7 +54,7 @@ def _sized(matched: MatchedBodies, axis: Axis, rows: Rows, jet: int | None) -> l
 
 
 class DropClassifier:
-    """Drops under `least_main` across are satellites even if they are the largest."""
+    """Yields the labelled drops. One under `least_main` across is always a satellite."""
 
     def __init__(
         self, matched: MatchedBodies, axis: Axis, rows: Rows, jet: int | None, least_main: float
@@ -100,7 +100,7 @@ class DropClassifier:
         return TRAILING_TAIL if self._has_tail(sized) else BALL
 
     def _pale_volume(self, xyxy: NDArray, across: float) -> float | None:
-        """Blur spreads a small drop's shadow, but keeps its sum. None if it is a stain."""
+        """Estimates a volume from the shadow's sum, which blur keeps. It is None for a stain."""
         margin = 2 + 0.3 * float(boxes.sides(xyxy).min())
         shadow = self._matched.scene.shadow_in(xyxy + margin * np.array([-1, -1, 1, 1]))
         area = float(shadow[shadow > -_LEAST_SHADOW].sum()) / self._ink
@@ -133,7 +133,7 @@ class DropClassifier:
         return Drop(label, confidence, xyxy.tolist(), sized.centre, volume, along, is_in_line)
 
     def _pale(self, finding: int) -> Drop | None:
-        """A satellite that is too pale to have an outline."""
+        """Measures a satellite that is too pale to have an outline."""
         found, origin = self._matched.found, self._axis.origin
         xyxy, confidence = found.xyxy[finding], float(found.confidence[finding])
         along, across = map(float, self._axis.place(centre := boxes.centres(xyxy)))

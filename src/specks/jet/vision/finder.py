@@ -1,4 +1,4 @@
-"""Reading a frame, with the starter model or the user's own."""
+"""Reads a frame, with the starter model or the user's own."""
 
 import math
 import re
@@ -26,7 +26,7 @@ _MOST_MEASURED_PX = 80  # larger drops are measured on a halved frame, which has
 
 
 class SceneHints(NamedTuple):
-    """How the last frames were read."""
+    """What earlier frames showed of the scene. The next frame is first read the same way."""
 
     size: tuple[int, int]
     is_inverted: bool  # liquid is brighter than its background
@@ -45,7 +45,7 @@ class SceneHints(NamedTuple):
 
 
 def _in_our_words(names: tuple[str, ...], model: Path) -> tuple[str, ...]:
-    """The paper's `Ball-shaped` and `Stick_together` will do."""
+    """Maps a model's class names, such as `Ball-shaped` or `Stick_together`, to our labels."""
     words = dict(zip(("ball", "satellite", "stick", "tail"), LABELS, strict=True))
     matches = [re.search("|".join(words), name.casefold()) for name in names]
     if not all(matches):
@@ -55,7 +55,7 @@ def _in_our_words(names: tuple[str, ...], model: Path) -> tuple[str, ...]:
 
 
 def _strip(found: Detections, size: float, frame_wh: tuple[int, int]) -> tuple[slice, slice]:
-    """The rows and columns about a train of drops, from one side of the frame to the other."""
+    """Returns the rows and columns of a strip across the frame that holds the train of drops."""
     spans, centres = [slice(0, side) for side in frame_wh], boxes.centres(found.xyxy)
     reach = centres.max(0) - centres.min(0)
     along, across = int(reach.argmax()), int(reach.argmin())
@@ -67,7 +67,7 @@ def _strip(found: Detections, size: float, frame_wh: tuple[int, int]) -> tuple[s
 
 
 def _is_unbroken(grey: NDArray, reading: Reading) -> bool:
-    """A jet without drops gives the detector nothing to find, except dust that is finer than it."""
+    """Looks for a jet with no drops, in which the detector finds nothing or only small dust."""
     if reading.has_jet or len(reading.mains) > 2 or lighting.is_flat(grey):
         return False
     least = 0.9 if reading.mains and reading.has_nozzle else 0.3  # a needle is a long line too
@@ -75,7 +75,7 @@ def _is_unbroken(grey: NDArray, reading: Reading) -> bool:
 
 
 class Finder:
-    """It keeps nothing between frames, so that they can be read in several places."""
+    """A finder keeps nothing between frames, so that several processes can share a recording."""
 
     def __init__(self, settings: WatchSettings, threads: int | None = None) -> None:
         self.settings, self.model = settings, model_file(settings.model or starter.STARTER)
@@ -115,7 +115,7 @@ class Finder:
         return self._measure(grey, found, hints, max(least, starter.LEAST_MAIN_PX))
 
     def _with_starter(self, grey: NDArray, hints: SceneHints) -> tuple[Reading, SceneHints]:
-        """At the last frame's scale while that fits, else at one that is sought afresh."""
+        """Reads at the last frame's scale if that still fits, and else searches for a new scale."""
         first = self._at_scale(grey, hints) if hints.scale else Reading()
         if hints.fits(first):
             # One or two drops may be dust or satellites, which would hide a jet that starts.
@@ -157,7 +157,7 @@ class Finder:
         return replace(frame, pixels=frame.pixels[y1:y2, x1:x2])
 
     def read(self, frame: Frame, hints: SceneHints | None) -> tuple[Reading, SceneHints]:
-        """`hints` is what the frame before gave. The one returned is for the next."""
+        """Takes the `hints` of the frame before, and returns a reading and the next hints."""
         frame = self._cropped(frame)
         grey, size = images.with_channels(frame.pixels, 1), (frame.width, frame.height)
         if hints is None or hints.size != size:

@@ -1,4 +1,4 @@
-"""Which way a jet runs."""
+"""Decides which way a jet runs."""
 
 import math
 from statistics import median
@@ -12,12 +12,12 @@ from specks.jet.vision.axis import Axis, heading_of, line_through
 from specks.jet.vision.bodies import SOLID, MatchedBodies
 from specks.jet.vision.reading import DIRECTIONS, TRAILING_TAIL, Direction
 
-# What each sign of a heading counts for. A jet gets one more for each drop diameter, up to four.
+# These are the scores for each sign of a heading. A jet adds its length in drops, up to four.
 _NOZZLE, _TAILS, _JET, _CERTAIN = 1, 1.6, 3, 6
 
 
 def _possible(matched: MatchedBodies, centres: NDArray, known: Direction | None) -> list[float]:
-    """Along a train of drops, along a lone drop's slanted jet or tail, or any of the four ways."""
+    """Lists candidate headings: along a train, along a slanted jet or tail, or else all four."""
     bodies, size = matched.bodies, matched.size
     if np.ptp(centres, axis=0).max() > size:
         line = line_through(centres)
@@ -40,14 +40,14 @@ def _tails_point_upstream(matched: MatchedBodies, axis: Axis) -> bool:
             along, across = axis.along[outline], axis.across[outline]
             widest = (along[across.argmin()] + along[across.argmax()]) / 2
             ahead, behind = axis.last[body] - widest, widest - axis.first[body]
-            # Not a ligament that has pinched off, nor the head that it has left.
+            # This leaves out a ligament that has pinched off, and the head that it has left.
             if 0.7 * matched.size < np.ptp(across) < ahead + behind:
                 leads.append((behind - ahead) / matched.size)
     return bool(leads) and median(leads) > 0.3
 
 
 def _evidence(matched: MatchedBodies, axis: Axis) -> float:
-    """Of two dark bodies, the nearer is more likely the nozzle."""
+    """Scores the signs that the jet runs this way. A nearer dark body is the likelier nozzle."""
     score = 0.0 if axis.nozzle is None else _NOZZLE + 1 / (2 - axis.nozzle / matched.size)
     if (jet := matched.jet(axis)) is not None:
         return score + _JET + min((axis.last[jet] - axis.origin) / matched.size, 4)
@@ -55,7 +55,7 @@ def _evidence(matched: MatchedBodies, axis: Axis) -> float:
 
 
 def find_axis(matched: MatchedBodies, known: Direction | None, usual: Direction) -> Axis:
-    """The jet runs the `known` way, or else the `usual` way unless it shows otherwise."""
+    """Uses the `known` direction if given, and else the `usual` one unless the frame disagrees."""
     centres = boxes.centres(matched.found.xyxy[matched.is_main])
     wanted, scores = heading_of(known or usual), dict[Axis, float]()
     for heading in sorted(_possible(matched, centres, known), key=lambda h: -math.cos(h - wanted)):

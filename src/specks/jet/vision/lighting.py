@@ -1,4 +1,4 @@
-"""How a frame is lit, and what one without drops still shows."""
+"""Judges a frame's lighting, and looks for an unbroken jet in a frame with no drops."""
 
 import math
 
@@ -22,7 +22,7 @@ def light_of(picture: NDArray) -> float:
 
 
 def is_flat(grey: NDArray) -> bool:
-    """Nothing in it stands out from its noise."""
+    """Tells whether nothing in the frame stands out from its noise."""
     sample = images.sparse(grey, 128).astype(np.float32)
     noise = float(np.median(np.abs(np.diff(sample.ravel(), append=sample[0, 0]))))
     least, most = cv2.minMaxLoc(cv2.blur(grey, (5, 5)))[:2]
@@ -30,14 +30,14 @@ def is_flat(grey: NDArray) -> bool:
 
 
 def has_picture(grey: NDArray, bits: int | None) -> bool:
-    """One value throughout, darkness or glare is a camera or strobe that has failed."""
+    """Returns False for a uniform, dark or glaring frame, as the camera or strobe has failed."""
     least, most = cv2.minMaxLoc(grey)[:2]
     white = 2 ** (bits or max(int(most).bit_length(), 8 if grey.itemsize == 1 else 10)) - 1
     return bool(least < most and 0.08 * white < light_of(grey) and grey.mean() < 0.98 * white)
 
 
 def column_width(grey: NDArray, least_share: float) -> float:
-    """Of a narrow line that is at least this share of the frame long, or 0."""
+    """Returns the width of a narrow line that spans `least_share` of the frame, or 0 if none."""
     step = 2 ** max(round(math.log2(min(grey.shape) / 200)), 0)
     grey = images.rescaled(grey, 1 / step)
     for is_inverted in (False, True):

@@ -1,4 +1,4 @@
-"""From a frame and a detector's boxes to a reading of the jet."""
+"""Measures the jet from a frame and a detector's boxes."""
 
 import math
 from itertools import accumulate, pairwise
@@ -20,7 +20,7 @@ from specks.measurement.revolution import Rows
 class _Train(NamedTuple):
     volume: float | None = None
     spacing: float | None = None
-    slope: float | None = None  # against the axis
+    slope: float | None = None  # relative to the axis
 
 
 class _Column(NamedTuple):
@@ -30,7 +30,7 @@ class _Column(NamedTuple):
 
 
 def _spacing(along: NDArray) -> float:
-    """A missing drop leaves a gap of two, and a stray one has a short gap on both sides."""
+    """Fits the drops' spacing. A missing drop leaves a double gap, and a stray two short ones."""
     gaps = (along[1:] - along[:-1]).tolist()
     usual = max(median_low(gaps), 1e-6)
     is_stray = [False, *(max(pair) < 0.8 * usual for pair in pairwise(gaps)), False]
@@ -53,7 +53,7 @@ def _train(drops: list[Drop], axis: Axis) -> _Train:
 
 
 def _column(axis: Axis, rows: Rows, jet: int) -> _Column:
-    """Its width and slope are those of its first half, before the ripple has grown."""
+    """Measures the jet. Width and slope come from its first half, before the ripple has grown."""
     size, length = axis.scene.size, float(axis.last[jet] - axis.origin)
     breakoff = length if axis.last[jet] < axis.exit - 2 else None
     own = np.arange(rows.start[jet], rows.stop[jet])
@@ -74,7 +74,7 @@ def measure(
     least_main: float = 0,
     wants_nozzle: bool = False,
 ) -> Reading:
-    """`picture` is float32, with dark liquid. See `find_axis` and `DropClassifier` for the rest."""
+    """Measures a float32 `picture` with dark liquid. See `find_axis` for `usual` and `known`."""
     if (matched := match(picture, found)) is None:
         return Reading()
     axis = find_axis(matched, known, usual)

@@ -1,6 +1,6 @@
-"""Reading a long recording on several cores, with the results that one would give.
+"""Reads a long recording on several cores, with the same results as on one.
 
-Measuring is thousands of small steps that hold Python's lock, so threads gain nothing.
+Measuring is thousands of small steps that hold the GIL, so threads would gain nothing.
 """
 
 import time
@@ -18,7 +18,7 @@ from specks.jobs.pool import Processes
 from specks.sources.frame import Frame
 from specks.threads import usable_cores
 
-_MOST_PROCESSES = 3  # more would wait for this one, which follows and prints every frame
+_MOST_PROCESSES = 3  # More would only wait for the main process, which follows every frame.
 _BATCH_PIXELS, _BATCH_FRAMES = 600_000, 8
 _ALONE_S = 0.15  # shorter work is over before a process has started
 _UNDER_WAY, _WAITING = 2, 6  # batches for each process
@@ -46,7 +46,7 @@ def _read_there(settings: str, frames: Sequence[Frame], hints: SceneHints | None
 @dataclass
 class _Batch:
     frames: list[Frame]
-    hints: SceneHints | None = None  # that another process was told to begin with
+    hints: SceneHints | None = None  # the hints that the worker process started from
     work: Future[_Read] | None = None
 
     def read(self, finder: Finder, hints: SceneHints | None) -> _Read:
@@ -62,7 +62,7 @@ def _batches(frames: Iterator[Frame]) -> Iterator[_Batch]:
 
 
 class ParallelReader:
-    """Other processes take frames from the far end of a queue, and this one from the near end."""
+    """Worker processes take batches from the far end of a queue, and this one from the near end."""
 
     def __init__(self) -> None:
         self._count, self._spent_s = min(usable_cores() - 1, _MOST_PROCESSES), 0.0

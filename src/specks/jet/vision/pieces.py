@@ -1,4 +1,4 @@
-"""Which rows of which bodies are one drop each."""
+"""Splits the bodies into pieces that are one drop each."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,20 +12,20 @@ from specks.jet.vision.bodies import NO_BODY, MatchedBodies
 from specks.jet.vision.reading import TRAILING_TAIL
 from specks.measurement.revolution import Rows
 
-SHARP = 0.8  # of the ink; blur has thinned the shadow of a paler body
+SHARP = 0.8  # A body paler than this share of the ink is out of focus.
 
 
 class Piece(NamedTuple):
     body: int
     start: int
     stop: int
-    finding: int | None  # None if only its outline gives it away
+    finding: int | None  # None if the detector missed it
     is_part: bool = False
     has_lost_tail: bool = False
 
 
 def apart(xyxy: NDArray, rows: list[int]) -> list[int]:
-    """These boxes, less any that mostly covers or lies in an earlier one."""
+    """Returns `rows` without the boxes that mostly overlap an earlier one."""
     kept: list[int] = []
     for row in rows:
         smaller = np.minimum(boxes.area(xyxy[kept]), boxes.area(xyxy[row]))
@@ -35,7 +35,7 @@ def apart(xyxy: NDArray, rows: list[int]) -> list[int]:
 
 
 def _distinct(matched: MatchedBodies, findings: list[int], is_jet: bool) -> list[int]:
-    """Those of a body's findings that are drops of their own."""
+    """Returns those findings on one body that are separate drops."""
     mains = [finding for finding in findings if matched.is_main[finding]]
     if is_jet or any(matched.labels[finding] == TRAILING_TAIL for finding in mains):
         findings = mains  # a bead on a ligament is no satellite yet
@@ -47,7 +47,7 @@ def _distinct(matched: MatchedBodies, findings: list[int], is_jet: bool) -> list
 def _split(
     matched: MatchedBodies, axis: Axis, rows: Rows, body: int, findings: list[int], is_jet: bool
 ) -> list[Piece]:
-    """Drops that are joined end at the necks between them."""
+    """Splits a body of joined drops at the necks between them."""
     start, stop = int(rows.start[body]), int(rows.stop[body])
     along = axis.place(boxes.centres(matched.found.xyxy[findings]))[0] - rows.along[start]
     middles = (start + np.sort(along)).clip(start, stop - 2).astype(int).tolist()
@@ -63,7 +63,7 @@ def _split(
 
 
 def _unfound(matched: MatchedBodies, axis: Axis, jet: int | None) -> list[int]:
-    """What is as dark as ink and lies in a train of drops is liquid, whatever its shape."""
+    """Returns the bodies that the detector missed, but that are dark and lie in the train."""
     bodies, xyxy = matched.bodies, matched.bodies.xyxy
     if matched.is_main.sum() + (jet is not None) < 2:
         return []
@@ -80,7 +80,7 @@ def _unfound(matched: MatchedBodies, axis: Axis, jet: int | None) -> list[int]:
 
 
 def _pinched_off(matched: MatchedBodies, axis: Axis, finding: int) -> list[int]:
-    """Bodies in a tail's box that have left its head. A thread too faint to see would be longer."""
+    """Returns the bodies in a tail's box that have separated from the drop's head."""
     if matched.labels[finding] != TRAILING_TAIL:
         return []
     bodies, head = matched.bodies, matched.owners[finding]

@@ -1,4 +1,4 @@
-"""What one frame shows of a jet. Lengths are pixels of the frame."""
+"""A reading is what one frame shows of a jet. Lengths are in pixels of the frame."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,21 +19,21 @@ LABELS = BALL, SATELLITE, STICK_TOGETHER, TRAILING_TAIL = (
 
 class Drop(NamedTuple):
     label: str
-    confidence: float | None  # None if only its outline gave it away
+    confidence: float | None  # None if the detector missed it
     xyxy: list[float]
-    centre: list[float]  # of mass
+    centre: list[float]  # the centre of mass
     volume: float | None  # None if the frame's edge cuts it
     along: float  # from the nozzle, or from the edge where the jet enters
     is_in_line: bool
 
     @property
     def diameter(self) -> float | None:
-        """Of the sphere with its volume."""
+        """The diameter of a sphere with the drop's volume."""
         return self.volume and sphere_diameter(self.volume)
 
     @property
     def is_main(self) -> bool:
-        """A whole drop in free flight, and no satellite."""
+        """A main drop is whole, in free flight, and no satellite."""
         return self.label in (BALL, TRAILING_TAIL) and self.is_in_line and self.volume is not None
 
 
@@ -82,7 +82,7 @@ class Reading:
         return max(sizes, default=None)
 
     def moved(self, zoom: float, left: float, top: float) -> Self:
-        """From the pixels of a reduced and cropped frame to those of the whole one."""
+        """Converts from the pixels of a reduced and cropped frame to those of the whole frame."""
         if (zoom, left, top) == (1, 0, 0):
             return self
 

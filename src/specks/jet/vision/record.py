@@ -1,4 +1,4 @@
-"""A reading as `specks jet watch --json` prints it: in pixels, and in physical units if known."""
+"""Turns a reading into the record of `jet watch --json`: pixels, and physical units if known."""
 
 from collections.abc import Sequence
 from statistics import median
@@ -6,7 +6,7 @@ from typing import Any
 
 from specks.jet.vision.reading import Drop, Reading
 
-# What people are shown: the first key that has a value, and its form.
+# For each quantity, people are shown the first key that has a value, in the format beside it.
 SHOWN = {
     "velocity": (("velocity_m_s", "{:.2f} m/s"), ("velocity_px_s", "{:,.0f} px/s")),
     "break-off": (("breakoff_um", "{:,.0f} µm"), ("breakoff_px", "{:,.0f} px")),
@@ -66,7 +66,7 @@ def measurements(
 
 
 def in_words(record: dict[str, Any]) -> dict[str, str]:
-    """The values that are known, for people: physical if calibrated, else in pixels."""
+    """Formats the known values for people, in physical units if calibrated and else in pixels."""
     return {
         name: known[0]
         for name, forms in SHOWN.items()
@@ -79,7 +79,7 @@ def in_words(record: dict[str, Any]) -> dict[str, str]:
 
 
 def summary(records: Sequence[dict[str, Any]]) -> dict[str, float | None]:
-    """Each quantity's median over the frames that have it."""
+    """Returns each quantity's median over the frames that have it."""
     columns = ([r[name] for r in records if r[name] is not None] for name in QUANTITIES)
     return {
         name: round(median(values), 6) if values else None

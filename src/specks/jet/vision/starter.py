@@ -1,4 +1,4 @@
-"""The starter model on frames from any rig: it is shown dark drops of the size it was taught."""
+"""Runs the starter model on any rig, by showing it dark drops at the size it was trained on."""
 
 import math
 from collections.abc import Iterator
@@ -18,14 +18,14 @@ from specks.jet.vision.reading import SATELLITE
 from specks.runtime.detector import Detector
 
 STARTER = Path(__file__).with_name("starter.onnx")
-WORKING_RANGE = 18, 28  # of the main drops' diameter, as the model is shown them
+WORKING_RANGE = 18, 28  # The model is shown main drops of this many pixels across.
 LEAST_MAIN_PX = 7
 _WORKING_PX = 22
 _MOST_WORKING_PIXELS = 8_000_000
 _CONFIDENCE, _SURE = 0.3, 0.4
 _TRAINED_LIGHT = 200
 _PLAIN_PX = 11  # a smaller drop is judged on the next finer frame
-_SPECK_SHARE = 1 / 5  # of the best drop so far: frames that are finer than this add nothing
+_SPECK_SHARE = 1 / 5  # Scales for drops under this share of the best one so far are skipped.
 _MOST_CHECKED = 24  # findings at one scale
 
 
@@ -55,7 +55,7 @@ def detect(detector: Detector, grey: NDArray, is_inverted: bool, scale: float) -
 
 
 def _head(picture: NDArray, xyxy: NDArray) -> tuple[float, float] | None:
-    """The diameter and contrast of the largest dark disc in a box, if at most a neck holds it.
+    """Measures the diameter and contrast of the dark disc in a box, if it is free or has one neck.
 
     At a wrong scale the detector takes nozzles, stretches of jet and whole trains for drops.
     """
@@ -89,7 +89,7 @@ def _heads(detector: Detector, grey: NDArray, level: int) -> Iterator[Guess]:
 
 
 def guesses(detector: Detector, grey: NDArray, least_px: float = 0) -> list[Guess]:
-    """The size of the main drops if they are dark, and if they are bright; the likelier first."""
+    """Estimates the main drops' size for dark and for bright liquid. The likelier comes first."""
     pyramid = [grey]
     while min(pyramid[-1].shape) >= 40 and max(pyramid[-1].shape) >= 80:
         pyramid.append(images.rescaled(pyramid[-1], 0.5))
@@ -103,7 +103,7 @@ def guesses(detector: Detector, grey: NDArray, least_px: float = 0) -> list[Gues
     for is_inverted in {head.is_inverted for head in heads}:
         weights, diameters, _ = np.array([h for h in heads if h.is_inverted == is_inverted]).T
         pooled.append(Guess(weights.sum(), weighted_median(diameters, weights), is_inverted))
-    # To the other guess, the glints of drops are a train of their own.
+    # A much weaker guess is dropped: with the contrast inverted, glints look like a train of drops.
     return [
         guess for guess in sorted(pooled, reverse=True) if 4 * guess.weight > max(pooled).weight
     ]

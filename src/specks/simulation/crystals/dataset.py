@@ -1,4 +1,4 @@
-"""A simulated screen of nine conditions as a data set, with all that is true of it."""
+"""Writes a simulated screen of nine conditions as a data set, with its ground truth."""
 
 import csv
 from collections.abc import Callable, Iterable
@@ -53,7 +53,7 @@ def droplets_of(condition: Condition, rng: np.random.Generator) -> list[Droplet]
 
 
 def micrograph(droplets: list[Droplet], rng: np.random.Generator) -> Scene:
-    """A third are in fluorescence. A crystal is labelled if a quarter of its box is in view."""
+    """Renders a scene, one in three in fluorescence. A crystal a quarter in view gets a label."""
     crystals = [shape for droplet in droplets for shape in droplet.crystals]
     whole = np.array([shape.xyxy for shape in crystals]).reshape(-1, 4)
     xyxy = boxes.clip(whole, SIDE, SIDE)
@@ -98,7 +98,7 @@ def _write_truth(out: Path, images: int, seed: int) -> None:
 
 
 def simulate(out: Path, images: int = 162, seed: int = 0) -> None:
-    """Half of the images are to train, a sixth to validate and a third to test."""
+    """Writes the set: half of the images to train, a sixth to validate and a third to test."""
 
     def render(index: int, rng: np.random.Generator) -> tuple[str, str, Scene]:
         condition, split, name = _place(index)

@@ -24,7 +24,7 @@ class Droplet:
 
 
 def scatter(rng: np.random.Generator, radius: float, side: int = SIDE) -> list[Droplet]:
-    """Empty droplets on a turned hexagonal lattice: packed tight, or loose and with gaps."""
+    """Places empty droplets on a rotated hexagonal lattice, packed tight or loose with gaps."""
     slack = rng.choice([0.0, rng.uniform(0.05, 0.25)])
     pitch = 2 * radius * (1 + slack)
     steps = np.arange(-(reach := int(side / pitch) + 2), reach + 1)
@@ -37,7 +37,7 @@ def scatter(rng: np.random.Generator, radius: float, side: int = SIDE) -> list[D
 
 
 def fill(droplet: Droplet, forms: Sequence[int], size: float, rng: np.random.Generator) -> Droplet:
-    """The first crystal always finds room. Others may cross it, but never hide it."""
+    """Adds crystals to a droplet. The first always fits; later ones may cross but not hide it."""
     placed: list[Shape] = []
     for form in forms:
         shape = grow(form, size, rng)
@@ -79,7 +79,7 @@ def _crystal_patch(shape: Shape, rng: np.random.Generator) -> tuple[NDArray, NDA
     points = np.rint(((shape.points - corner) * _FINE - 0.5) * 16).astype(np.int32)
     cv2.fillPoly(fine, [points], 255, shift=4)
     cover = cv2.resize(fine, (width, height), interpolation=cv2.INTER_AREA) / np.float32(255)
-    if shape.form == SHEET:  # thin and clear, so its edges show most
+    if shape.form == SHEET:  # A sheet is thin and clear, so its edges show most.
         cover = cover - 0.45 * cv2.erode(cover, np.ones((5, 5)))
     elif shape.form == JELLY:
         grain = cv2.GaussianBlur(rng.standard_normal(cover.shape, np.float32), (0, 0), 1.6)
@@ -95,7 +95,7 @@ def render(
     side: int = SIDE,
     loose: Sequence[Shape] = (),
 ) -> NDArray:
-    """`glows` is fluorescence. `loose` crystals lie in no droplet, as in a slurry."""
+    """Renders in fluorescence if `glows`. `loose` crystals lie in no droplet, as in a slurry."""
     layer, rim = np.zeros((side, side), np.float32), rng.uniform(0.04, 0.09)
     for droplet in droplets:
         _paint(layer, *_droplet_patch(droplet, glows, rim))

@@ -54,7 +54,7 @@ def _jelly(length: float, rng: np.random.Generator) -> NDArray:
 
 
 def grow(form: int, size: float, rng: np.random.Generator) -> Shape:
-    """A crystal at a random angle. `size` is about 1, and scales its length."""
+    """Makes a crystal at a random angle. `size` is about 1, and scales its length."""
     length = (52, 34, 34, 52)[form] * size * np.exp(rng.normal(0, 0.15))
     if form == WIRE:
         points = _wire(length, width := rng.uniform(2.6, 3.6), rng)
@@ -63,7 +63,7 @@ def grow(form: int, size: float, rng: np.random.Generator) -> Shape:
         points = corners * [length / 2, rng.uniform(3, 4.5)]
     else:
         points = _sheet(length, rng) if form == SHEET else _jelly(length, rng)
-    if form != WIRE:  # the largest and the smallest distance between parallel jaws
+    if form != WIRE:  # The true sizes are the largest and the smallest Feret diameter.
         spans = np.ptp(points @ _directions(np.linspace(0, np.pi, 1800)).T, axis=0)
         length, width = spans.max(), spans.min()
     cos, sin = _directions(rng.uniform(0, 2 * np.pi, 1))[0]

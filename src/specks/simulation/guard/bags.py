@@ -12,7 +12,7 @@ _COARSE = 4  # folds and lighting are drawn this much smaller
 
 
 def _weave(size: tuple[int, int], rng: np.random.Generator) -> NDArray:
-    """Tapes 2.2 to 2.9 mm wide, over and under, with dark gaps between them. 255 is plain tape."""
+    """Draws woven tapes 2.2 to 2.9 mm wide with dark gaps between them. Plain tape is 255."""
     pitch = int(rng.integers(16, 22))
     tape, across = np.divmod(np.arange(_TAPES * pitch), pitch)
     edge = np.abs((across + 0.5) / pitch * 2 - 1).astype(np.float32)
@@ -28,7 +28,7 @@ def _weave(size: tuple[int, int], rng: np.random.Generator) -> NDArray:
 
 
 def _characters(ink: NDArray, x: int, y: int, height: int, rng: np.random.Generator) -> None:
-    """A row of made-up characters: short strokes and dots, much like wires and filings."""
+    """Draws a row of made-up characters, whose strokes and dots look like wires and filings."""
     for left in range(x, x + height * int(rng.integers(3, 10)), int(height * 1.15)):
         for _ in range(rng.integers(5, 10)):
             start = rng.random(2)
@@ -38,7 +38,7 @@ def _characters(ink: NDArray, x: int, y: int, height: int, rng: np.random.Genera
 
 
 def _print(size: tuple[int, int], rng: np.random.Generator) -> NDArray:
-    """One ink's coverage: lettering of all sizes, bars, rings, bands and spatter."""
+    """Returns one ink's coverage: lettering of all sizes, bars, rings, bands and spatter."""
     ink, letters = (
         np.zeros(size[::-1], np.uint8),
         list(string.ascii_letters + string.digits + ".,:;-'  "),
@@ -90,7 +90,7 @@ def _print(size: tuple[int, int], rng: np.random.Generator) -> NDArray:
 
 
 def _light(size: tuple[int, int], rng: np.random.Generator) -> NDArray:
-    """Uneven lamps, and folds with a lit side and a shaded one. 128 is even light."""
+    """Returns the light of uneven lamps on folds with a lit and a shaded side. 128 is even."""
     small = -(-size[0] // _COARSE), -(-size[1] // _COARSE)
     folds = np.zeros(small[::-1], np.float32)
     for _ in range(round(size[0] * size[1] / 900_000)):
@@ -108,7 +108,7 @@ def _light(size: tuple[int, int], rng: np.random.Generator) -> NDArray:
 
 
 def _dust(surface: NDArray, rng: np.random.Generator) -> None:
-    """Sugar grains with their shadows, and loose fibres of the weave."""
+    """Draws sugar grains with their shadows, and loose fibres of the weave."""
     size = surface.shape[1::-1]
     for _ in range(round(size[0] * size[1] / 1_000_000) + 1):
         centre = rng.random(2) * size
@@ -122,7 +122,7 @@ def _dust(surface: NDArray, rng: np.random.Generator) -> None:
 
 
 def surface(size: tuple[int, int], rng: np.random.Generator) -> NDArray:
-    """An RGB piece of bag in even light. Each has a print of its own."""
+    """Returns an RGB piece of bag in even light, with a random print."""
     weave = _weave(size, rng)
     bare = rng.uniform(205, 225) * rng.uniform((0.98, 0.98, 0.92), 1.0)
     inks = (
@@ -139,7 +139,7 @@ def surface(size: tuple[int, int], rng: np.random.Generator) -> NDArray:
 
 
 def photographed(picture: NDArray, rng: np.random.Generator) -> NDArray:
-    """Lit, a little out of focus, and with a sensor's noise."""
+    """Adds lighting, a little defocus and a sensor's noise to the picture."""
     light = cv2.cvtColor(_light(picture.shape[1::-1], rng), cv2.COLOR_GRAY2RGB)
     lit = cv2.multiply(picture, light, scale=rng.uniform(0.82, 1.05) / 128)
     blurred = cv2.GaussianBlur(lit, (5, 5), rng.uniform(0.6, 1.1))

@@ -9,7 +9,7 @@ from specks.simulation.guard import foreign
 
 
 def simulate(out: Path, images: int = 40, seed: int = 0) -> None:
-    """Of each ten bags six are to train, two to validate and two to test; three are clean."""
+    """Of ten bags, six are to train, two to validate and two to test. Three are clean."""
 
     def render(index: int, rng: np.random.Generator) -> tuple[str, str, Scene]:
         split = ("train", "val", "test", "train", "train")[index % 5]

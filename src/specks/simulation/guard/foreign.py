@@ -19,7 +19,7 @@ def _bent(length: float, bend: float, rng: np.random.Generator) -> NDArray:
 
 
 def _insect(rng: np.random.Generator) -> list[Stroke]:
-    """A young cockroach: a body of 8 to 13 mm, six legs and two feelers."""
+    """Draws a young cockroach: a body of 8 to 13 mm, six legs and two feelers."""
     length = rng.uniform(8, 13)
     body = [
         (np.array([[x - 0.02, 0], [x, 0]]), width)
@@ -62,7 +62,7 @@ def _strokes(class_id: int, rng: np.random.Generator) -> list[Stroke]:
 
 
 def _mask(strokes: list[Stroke], rng: np.random.Generator) -> tuple[NDArray, NDArray]:
-    """The object's coverage, turned any way, and its box in that."""
+    """Returns the object's coverage at a random angle, and its box within that mask."""
     turn = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), bags.PX_PER_MM * _FINE)[:, :2]
     paths = [path @ turn.T for path, _ in strokes]
     margin = _FINE * (5 + bags.PX_PER_MM * max(width for _, width in strokes) / 2)
@@ -101,7 +101,7 @@ def _lay(part: NDArray, coverage: NDArray, class_id: int, rng: np.random.Generat
 def scene(
     class_ids: list[int], rng: np.random.Generator, size: tuple[int, int] = SIZE
 ) -> tuple[NDArray, NDArray, NDArray]:
-    """The pixels, boxes and classes of a bag that carries these objects, half of them on print."""
+    """Returns the pixels, boxes and classes of a bag with these objects, half of them on print."""
     picture = bags.surface(size, rng)
     rows: list[NDArray] = []
     for class_id in class_ids:

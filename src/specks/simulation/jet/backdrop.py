@@ -1,4 +1,4 @@
-"""What stands still in a strobe frame: the backlight, stains on the glass, and the nozzle."""
+"""Renders the still parts of a strobe frame: the backlight, stains on the glass, the nozzle."""
 
 import cv2
 import numpy as np
@@ -13,13 +13,13 @@ def _clouds(size: Size, cell: float, rng: np.random.Generator) -> NDArray:
 
 
 def backlight(size: Size, unevenness: float, rng: np.random.Generator) -> NDArray:
-    """About 1 at its brightest."""
+    """Returns an uneven backlight that is about 1 where it is brightest."""
     light = np.exp(unevenness * _clouds(size, rng.uniform(120, 400), rng))
     return light / np.percentile(light[::8, ::8], 90)
 
 
 def stains(size: Size, count: int, darkest: float, rng: np.random.Generator) -> NDArray:
-    """The share of light that passes dried ink, smears and fibres, all out of focus."""
+    """Returns the share of light that passes dried ink, smears and fibres, all out of focus."""
     passed = np.ones(size[::-1], np.float32)
     for _ in range(count):
         layer, centre = np.zeros_like(passed), rng.uniform(0, size)
@@ -40,7 +40,7 @@ def stains(size: Size, count: int, darkest: float, rng: np.random.Generator) -> 
 def _through_glass(
     along: NDArray, across: NDArray, radius: float, rng: np.random.Generator
 ) -> NDArray:
-    """The light that a glass tip lets through: streaks about its bore, less a dark meniscus."""
+    """Returns the light that a glass tip lets through: streaks by its bore, and a dark meniscus."""
     bore = radius * rng.uniform(0.6, 1.8)
     streaks = np.interp(across, np.arange(-12, 13) * bore / 2, rng.random(25) ** 2)
     if rng.random() < 0.5:  # lit walls leave the bore as dark and as large as a drop
@@ -53,7 +53,7 @@ def _through_glass(
 
 
 def nozzle(along: NDArray, across: NDArray, radius: float, rng: np.random.Generator) -> NDArray:
-    """The share of light that passes a plate, cone, needle or glass tip for drops of `radius`."""
+    """Returns the share of light that passes a plate, cone, needle or glass tip."""
     flare = np.maximum(-along, 0) * rng.choice([0, 0, 0.4, 1])
     half_width = radius * 20 ** rng.uniform(0, 1) + flare
     inside = np.minimum(-along, half_width - np.abs(across))

@@ -1,4 +1,4 @@
-"""How a continuous jet, and one that fires on demand, fall into drops."""
+"""Models how a continuous jet, and one that fires on demand, break into drops."""
 
 import math
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from specks.simulation.jet.liquid import (
 
 @dataclass(frozen=True)
 class Breakup:
-    """Lengths are pixels. Lives are periods of the drive, from a drop's pinch-off."""
+    """Lengths are in pixels. Lifetimes are in periods of the drive, from a drop's pinch-off."""
 
     radius: float  # of the jet
     wavelength: float
@@ -39,7 +39,7 @@ class Breakup:
 
 
 def _add_jet(liquid: Liquid, jet: Breakup, rng: np.random.Generator) -> None:
-    """A column whose ripple grows into beads. Every wavelength of it holds the same volume."""
+    """Adds a column whose ripple grows into beads. Every wavelength holds the same volume."""
     along, wavelength, radius = liquid.along, jet.wavelength, jet.radius
     stretch = rng.uniform(1.05, 1.3)
     last = jet.breakoff - sphere_radius(jet.volume) * stretch
@@ -95,7 +95,7 @@ def continuous(jet: Breakup, length: float, rng: np.random.Generator) -> Liquid:
 def _add_satellites(
     liquid: Liquid, start: float, stop: float, radius: float, rng: np.random.Generator
 ) -> None:
-    """What is left of a ligament: beads, some still in pairs, from `stop` back to `start`."""
+    """Adds the beads of a broken ligament, some still in pairs, from `stop` back to `start`."""
     for _ in range(rng.integers(1, 5)):
         small = radius * rng.uniform(0.13, 0.52)
         is_pair = rng.random() < 0.25
@@ -119,7 +119,7 @@ def _add_satellites(
 
 
 def on_demand(radius: float, length: float, rng: np.random.Generator) -> Liquid:
-    """One drop at some moment of its flight, and perhaps earlier ones ahead of it."""
+    """Makes one drop at a random moment of its flight, and sometimes earlier ones ahead of it."""
     liquid, volume = Liquid(length + 4 * radius), 4 / 3 * math.pi * radius**3
     centre, start = rng.uniform(1.6, 12) * radius, 0.0
     while centre < length:

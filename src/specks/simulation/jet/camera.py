@@ -1,4 +1,4 @@
-"""A strobe frame of liquid against a backlight, and the boxes of its drops."""
+"""Renders a strobe frame of liquid against a backlight, and gives the boxes of its drops."""
 
 import math
 from dataclasses import dataclass
@@ -21,12 +21,12 @@ class Placement(NamedTuple):
 
     @property
     def axes(self) -> NDArray:
-        """The jet's rows: across it, and along it."""
+        """Two unit vectors as rows: one across the jet, and one along it."""
         cos, sin = math.cos(self.heading), math.sin(self.heading)
         return np.array([[sin, -cos], [cos, sin]])
 
     def grid(self) -> tuple[NDArray, NDArray]:
-        """How far along and across the jet each pixel lies."""
+        """Returns how far along and across the jet each pixel lies."""
         x, y = np.meshgrid(
             *(np.arange(n) + 0.5 - o for n, o in zip(self.size, self.nozzle, strict=True))
         )
@@ -58,7 +58,7 @@ class DropLabels(NamedTuple):
 
 
 def _in_view(liquid: Liquid, placement: Placement) -> DropLabels:
-    """A sliver at the frame's edge would be neither object nor background, so it is taken away."""
+    """Labels the drops in view, and erases slivers at the edge, which would confuse training."""
     rows = []
     for class_id, part, volume in liquid.parts:
         radius, shift, along = liquid.radius[part], liquid.shift[part], liquid.along[part]

@@ -18,7 +18,7 @@ def _split(condition: int) -> str:
 
 
 def simulate(out: Path, images: int = 450, seed: int = 0) -> None:
-    """Frames of the nine conditions, each from another rig: 1 to 7 to train, 8 and 9 to test.
+    """Writes frames of nine conditions, each from a new rig: 1 to 7 to train, 8 and 9 to test.
 
     `truth.jsonl` has each frame's true measurements, and `conditions.csv` is for `specks jet map`.
     """
@@ -42,7 +42,7 @@ def simulate(out: Path, images: int = 450, seed: int = 0) -> None:
 
 
 def simulate_any_rig(out: Path, images: int, seed: int = 0) -> None:
-    """What the starter model learns from."""
+    """Writes the set that the starter model is trained on."""
 
     def render(index: int, rng: np.random.Generator) -> tuple[str, str, Scene]:
         return f"{index:05}.png", "val" if index % 20 == 19 else "train", any_rig(rng)

@@ -1,4 +1,4 @@
-"""Liquid that is round about the jet's axis. Lengths are pixels, from the nozzle."""
+"""Models liquid as a solid of revolution about the jet. Lengths are pixels from the nozzle."""
 
 import math
 from typing import NamedTuple
@@ -34,7 +34,7 @@ def volume_of(radius: NDArray) -> float:
 
 
 class Liquid:
-    """A radius and a sideways shift for each sub-row, and the labelled parts."""
+    """Holds a radius and a sideways shift for each sub-row, and the labelled parts."""
 
     def __init__(self, length: float) -> None:
         self.along = (np.arange(math.ceil(length) * SUBROWS) + 0.5) / SUBROWS
@@ -43,7 +43,7 @@ class Liquid:
         self.attached = 0.0  # the length up to the first gap
 
     def spheroid(self, centre: float, radius: float, stretch: float, egg: float = 0) -> NDArray:
-        """It has the volume of a sphere of `radius`, whatever its shape."""
+        """Returns the radii of a spheroid that has the volume of a sphere of `radius`."""
         height = (self.along - centre) / (radius * stretch)
         return radius * np.sqrt(
             np.maximum((1 - height**2) * (1 + egg * height.clip(-1, 1)), 0) / stretch
@@ -63,7 +63,7 @@ class Liquid:
     def fill(
         self, fixed: NDArray, volume: float, centre: float, stretch: float, egg: float = 0
     ) -> tuple[NDArray, NDArray]:
-        """The spheroid that makes `volume` together with `fixed`: both, and it alone."""
+        """Makes a spheroid that, joined with `fixed`, has `volume`. Returns it joined and alone."""
         own = volume
         for _ in range(4):
             head = self.spheroid(centre, sphere_radius(own), stretch, egg)

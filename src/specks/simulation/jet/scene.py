@@ -1,4 +1,4 @@
-"""The inkjet paper's printer and camera, at any pressure and amplitude."""
+"""Simulates the inkjet paper's printer and camera, at any pressure and amplitude."""
 
 import math
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ HEADINGS = {"right": 0, "down": 90, "left": 180, "up": 270}
 
 _DENSITY, _TENSION, _DISCHARGE = 1000, 0.05, 0.8  # kg/m³, N/m, and the share of Bernoulli's speed
 _PA_PER_PSI = 6895
-_PINCHING_AMPLITUDE = 400  # would cut the jet at the nozzle
+_PINCHING_AMPLITUDE = 400  # This amplitude would cut the jet at the nozzle.
 
 
 def speed_m_s(pressure: float) -> float:
@@ -54,7 +54,7 @@ def breakup(amplitude: float, pressure: float, um_per_px: float, phase: float) -
 
 @dataclass(frozen=True, eq=False)
 class Rig:
-    """What stays the same throughout a recording."""
+    """A rig holds what stays the same throughout a recording."""
 
     um_per_px: float
     direction: str
@@ -82,7 +82,7 @@ class Rig:
 
 
 def _truth(rig: Rig, jet: Breakup, attached: float, drops: DropLabels) -> dict[str, Any]:
-    """Under the names that `specks jet watch` gives them."""
+    """Returns the true measurements, under the names that `specks jet watch` gives them."""
     scale = rig.um_per_px
     is_free = drops.is_whole & (drops.class_id != STICK_TOGETHER)
     satellites = int((is_free & (drops.class_id == SATELLITE)).sum())
@@ -111,7 +111,7 @@ def _truth(rig: Rig, jet: Breakup, attached: float, drops: DropLabels) -> dict[s
 def scene(
     amplitude: float, pressure: float, rig: Rig, rng: np.random.Generator
 ) -> tuple[NDArray, DropLabels, dict[str, Any]]:
-    """A frame, its drops, and its true measurements."""
+    """Returns a frame, its drops, and its true measurements."""
     jet = breakup(amplitude * rng.normal(1, 0.004), pressure, rig.um_per_px, rig.phase)
     liquid = continuous(jet, HEIGHT, rng)
     pixels, drops = photograph(liquid, rig.placement, rig.backdrop, rig.optics, rng)

@@ -1,4 +1,4 @@
-"""Frames of any rig, for the starter model: any heading, nozzle, lighting and kind of jet."""
+"""Simulates frames for the starter model, with any heading, nozzle, lighting and kind of jet."""
 
 import math
 
@@ -16,7 +16,7 @@ _SIDE = 256
 
 
 def _placement(rng: np.random.Generator) -> tuple[Placement, bool]:
-    """And whether the nozzle is in view."""
+    """Returns a random placement of the jet, and whether the nozzle is in view."""
     heading = int(rng.integers(4)) * math.pi / 2 + rng.normal(0, 0.03)
     size = [_SIDE, _SIDE]
     if rng.random() < 0.25:
@@ -70,7 +70,7 @@ def _optics(rng: np.random.Generator) -> Optics:
 
 
 def _add_strays(light: NDArray, radius: float, rng: np.random.Generator) -> NDArray:
-    """Satellites that have left the jet, and often its plane of focus. Gives their boxes."""
+    """Draws satellites that have left the jet, often out of focus, and returns their boxes."""
     (height, width), found = light.shape, []
     y, x = np.ogrid[0.5:height, 0.5:width]
     for _ in range(rng.integers(1, 5)):
@@ -85,7 +85,7 @@ def _add_strays(light: NDArray, radius: float, rng: np.random.Generator) -> NDAr
 
 
 def any_rig(rng: np.random.Generator) -> tuple[NDArray, NDArray, NDArray]:
-    """The pixels, boxes and classes of a small frame."""
+    """Returns the pixels, boxes and classes of a small frame."""
     radius = math.exp(rng.uniform(*np.log(DROP_PX))) / 2
     (placement, has_nozzle), liquid = _placement(rng), _liquid(radius, rng)
     size, optics, (along, across) = placement.size, _optics(rng), placement.grid()
