@@ -13,7 +13,7 @@ from training import scores
 import specks
 from specks.datasets.load import load_dataset
 from specks.datasets.writer import write_dataset
-from specks.training.learner import Learner
+from specks.training.engine.learner import Learner
 
 SIZE, BATCH, EPOCHS = 192, 8, 24
 # As peer/train.py sets them; the rest are YOLOv8's defaults on both sides.

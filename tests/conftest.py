@@ -19,9 +19,9 @@ def shapes(tmp_path_factory):
 @pytest.fixture(scope="session")
 def run(tmp_path_factory):
     """A copy of a stored run that was trained on the shapes."""
-    from specks.training.run import Run
+    from specks.training.folder import RunFolder
 
-    return Run(shutil.copytree(STORED / "2/run", tmp_path_factory.mktemp("stored") / "run"))
+    return RunFolder(shutil.copytree(STORED / "2/run", tmp_path_factory.mktemp("stored") / "run"))
 
 
 @pytest.fixture(scope="session")

@@ -130,8 +130,8 @@ def free_port():
 
 def interrupt(monkeypatch, at, how=None):
     """Keep a checkpoint at every step, and break the training at one of them."""
-    from specks.training import loop
-    from specks.training.learner import Learner
+    from specks.training.engine import loop
+    from specks.training.engine.learner import Learner
 
     step = Learner.step
 

@@ -10,15 +10,25 @@ if TYPE_CHECKING:
     from specks.evaluation.evaluate import evaluate
     from specks.runtime.detector import Detector
     from specks.sources.reader import read_frames
+    from specks.training.control import TrainingCancelled
     from specks.training.run import train
 
 __version__ = "0.3.0"
-__all__ = ["Detections", "Detector", "SpecksError", "evaluate", "read_frames", "train"]
+__all__ = [
+    "Detections",
+    "Detector",
+    "SpecksError",
+    "TrainingCancelled",
+    "evaluate",
+    "read_frames",
+    "train",
+]
 
 # Imported on first use: the command line starts fast, and the base install has no PyTorch.
 _MODULES = {
     "Detections": "specks.detections",
     "Detector": "specks.runtime.detector",
+    "TrainingCancelled": "specks.training.control",
     "evaluate": "specks.evaluation.evaluate",
     "read_frames": "specks.sources.reader",
     "train": "specks.training.run",

@@ -42,10 +42,17 @@ def iou(first: NDArray, second: NDArray) -> NDArray:
     return shared / np.maximum(area(first) + area(second) - shared, 1e-12)
 
 
-def overlapping_pairs(xyxy: NDArray, min_iou: float) -> tuple[NDArray, NDArray, NDArray]:
-    """Rows i < j of every pair with an IoU of `min_iou` (above 0) or more, and that IoU.
+def expand_ranges(starts: NDArray, stops: NDArray) -> tuple[NDArray, NDArray]:
+    """Lists the numbers of all ranges. Returns each one's range, and the numbers themselves."""
+    counts = stops - starts
+    within = np.arange(len(counts)).repeat(counts)
+    return within, np.arange(len(within)) + (stops - counts.cumsum())[within]
 
-    Sweeps along the longer axis of the scene, so far-apart boxes are never compared.
+
+def overlapping_pairs(xyxy: NDArray, min_iou: float) -> tuple[NDArray, NDArray, NDArray]:
+    """Returns rows i < j of every pair with an IoU of `min_iou` (above 0) or more, and that IoU.
+
+    It sweeps along the longer axis of the scene, so far-apart boxes are never compared.
     """
     if len(xyxy) <= _TOO_FEW_TO_SWEEP:
         overlap, rows = iou(xyxy[:, None], np.asfortranarray(xyxy)), np.arange(len(xyxy))
@@ -56,16 +63,16 @@ def overlapping_pairs(xyxy: NDArray, min_iou: float) -> tuple[NDArray, NDArray, 
     order = xyxy[:, axis].argsort()
     swept = xyxy[order]
     # A later box that starts beyond this point cannot share enough of this one.
-    reach = swept[:, axis + 2] - 0.999 * min_iou * (swept[:, axis + 2] - swept[:, axis])
+    limit = swept[:, axis + 2] - 0.999 * min_iou * (swept[:, axis + 2] - swept[:, axis])
     rows = np.arange(len(swept))
-    counts = np.maximum(swept[:, axis].searchsorted(reach, "right") - rows - 1, 0)
+    counts = np.maximum(swept[:, axis].searchsorted(limit, "right") - rows - 1, 0)
     low, high = swept[:, 1 - axis].copy(), swept[:, 3 - axis].copy()
     found = []
     step = max(_PAIRS_AT_ONCE // max(counts.max(), 1), 1)
     for start in range(0, len(rows), step):
-        count = counts[start : start + step]
-        first = rows[start : start + step].repeat(count)
-        second = first + 1 + np.arange(len(first)) - (count.cumsum() - count).repeat(count)
+        later = rows[start : start + step] + 1
+        first, second = expand_ranges(later, later + counts[start : start + step])
+        first += start
         meet = (low[second] < high[first]) & (low[first] < high[second])
         first, second = first[meet], second[meet]
         overlap = iou(swept[first], swept[second])

@@ -3,7 +3,9 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from specks import SpecksError
-from specks.networks.catalogue import MODELS, build, preset
+from specks.training.catalogue import named_models, preset
+
+MODELS = named_models()
 
 
 @pytest.mark.parametrize(
@@ -16,7 +18,7 @@ from specks.networks.catalogue import MODELS, build, preset
     ],
 )
 def test_sizes_match_the_papers_and_every_weight_is_used(name, parameters, gflops, within):
-    network = build(MODELS[name], classes=4, channels=3)
+    network = MODELS[name].network(classes=4, channels=3)
     with FlopCounterMode(display=False) as counter:
         maps = network(torch.randn(1, 3, 640, 640))
     assert sum(w.numel() for w in network.parameters()) == pytest.approx(parameters, rel=within)
@@ -26,8 +28,8 @@ def test_sizes_match_the_papers_and_every_weight_is_used(name, parameters, gflop
 
 
 @pytest.mark.parametrize("strides", [(4, 8), (8,), (8, 16), (16, 32), (8, 16, 32, 64)])
-def test_speck_sees_no_further_than_the_reach_that_its_tiles_rely_on(strides):
-    network = build(preset(MODELS, "model", "speck", {"strides": strides}), classes=1, channels=1)
+def test_speck_sees_no_further_than_the_radius_that_its_tiles_rely_on(strides):
+    network = preset(MODELS, "model", "speck", {"strides": strides}).network(classes=1, channels=1)
     for weights in network.parameters():
         torch.nn.init.constant_(weights, 0.01)
     for level, stride in enumerate(strides):
@@ -36,10 +38,10 @@ def test_speck_sees_no_further_than_the_reach_that_its_tiles_rely_on(strides):
             network.double().eval()(pixels)[level][0, 0, 0, cell].backward()
             seen = pixels.grad[0, 0].abs().sum(0).nonzero()
             assert (
-                cell * stride - network.reach
+                cell * stride - network.receptive_radius
                 <= seen.min()
                 < seen.max()
-                < (cell + 1) * stride + network.reach
+                < (cell + 1) * stride + network.receptive_radius
             )
 
 

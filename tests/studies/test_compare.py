@@ -9,6 +9,7 @@ import specks
 from specks import SpecksError
 from specks.studies.compare import compare
 from specks.studies.study import read_study
+from specks.training.planning import choose_architecture
 
 STUDY = """
 epochs = 8
@@ -47,7 +48,7 @@ def test_a_wrong_row_is_refused_before_any_training(tmp_path):
 @pytest.mark.parametrize("file", sorted(Path(__file__).parents[2].glob("studies/*.toml")), ids=str)
 def test_the_shipped_studies_name_distinct_models(file, tmp_path):
     study = read_study(file, data=tmp_path)
-    built = {study.request(entry, 0).network()[1] for entry in study.models}
+    built = {choose_architecture(study.request(entry, 0))[1] for entry in study.models}
     assert len(built) == len(study.models) > 1
 
 
@@ -60,7 +61,9 @@ def test_a_failed_training_stops_no_other_and_rows_are_float_unless_asked(
         return specks.train(*arguments, **options)
 
     monkeypatch.setattr("specks.studies.compare.train", train)
-    monkeypatch.setattr("specks.training.publish.Release._loses_little", lambda *_: True)
+    monkeypatch.setattr(
+        "specks.training.export.exporter.ModelExporter._loses_little", lambda *_: True
+    )
     text = (
         "epochs = 1\nseeds = [0, 1]\nmodels = [{model = 'speck'}, {model = 'speck', int8 = true}]"
     )

@@ -7,10 +7,10 @@ from support import scene, specks
 
 from specks import Detector, SpecksError, evaluate
 from specks.datasets.load import load_dataset
-from specks.networks.catalogue import MODELS, preset
 from specks.runtime.session import Session
 from specks.studies import quantize as study
 from specks.studies.cost import untrained_model
+from specks.training.catalogue import named_models, preset
 from specks.training.export.onnx_graph import export
 from specks.training.export.quantization import quantized, rewritten
 
@@ -41,10 +41,10 @@ def test_nothing_is_written_when_accuracy_falls(run, shapes, tmp_path, monkeypat
         ("speck", {"strides": (4, 8, 32), "detail": True, "stem": stem}, channels)
         for stem, channels in (("narrow", 1), ("wide", 3), ("patches", 3))
     ]
-    + [(name, {}, 3) for name in MODELS if name != "speck"],
+    + [(name, {}, 3) for name in named_models() if name != "speck"],
 )
 def test_every_detector_keeps_its_outputs(name, options, channels):
-    options = preset(MODELS, "model", name, options)
+    options = preset(named_models(), "model", name, options)
     model = untrained_model(name, options, classes=2, channels=channels, size_wh=(96, 64))
     tile = np.random.default_rng(0).integers(256, size=(1, 64, 96, channels), dtype=np.uint8)
     graph, exact = export(model, tile[0])

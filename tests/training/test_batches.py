@@ -6,24 +6,30 @@ import pytest
 from support import NAMES, sample, scene, write_set
 
 from specks.datasets.load import load_dataset
-from specks.training import plan as rules
-from specks.training import pool as pools
-from specks.training.crops import CropSampler
-from specks.training.mosaics import MosaicSampler
-from specks.training.optimizers import optimizers_for, set_schedule
-from specks.training.recipes import RECIPES
-from specks.training.request import Request, make_plan
+from specks.training.architectures.speck import head_strides
+from specks.training.data import pool as pools
+from specks.training.data.object_stats import ObjectStats
+from specks.training.engine.optimizers import optimizers_for, set_schedule
+from specks.training.planning import make_plan
+from specks.training.recipes.crops import working_scale
+from specks.training.recipes.frames import RECIPES
+from specks.training.request import TrainingRequest
 
 PLAIN_COLOUR = {"size": 128, "value": 0, "mixup": 0, "degrees": 0}
 
 
+def sampler_for(request, samples):
+    plan, pool = make_plan(request, NAMES, samples)
+    return plan.recipe.sampler(plan, pool)
+
+
 @pytest.mark.parametrize(
-    ("sampler", "recipe", "changes"),
-    [(CropSampler, "fast", {"lighting": 0, "blur": 0}), (MosaicSampler, "mey", PLAIN_COLOUR)],
+    ("recipe", "changes"),
+    [("fast", {"lighting": 0, "blur": 0}), ("mey", PLAIN_COLOUR)],
 )
-def test_boxes_follow_their_pixels_through_augmentation(shapes, sampler, recipe, changes):
-    request = Request(recipe=recipe, recipe_options=changes)
-    sampler = sampler(*make_plan(request, NAMES, load_dataset(shapes).samples, None))
+def test_boxes_follow_their_pixels_through_augmentation(shapes, recipe, changes):
+    request = TrainingRequest(recipe=recipe, recipe_options=changes)
+    sampler = sampler_for(request, load_dataset(shapes).samples)
     pixels, (image, xyxy, class_id, *_) = sampler.batch(3, 0.1)
     inner = (
         (xyxy[:, :2] > 2).all(1)
@@ -41,8 +47,8 @@ def test_boxes_follow_their_pixels_through_augmentation(shapes, sampler, recipe,
 
 
 def test_early_crops_are_small_and_many_and_no_light_passes_white(shapes):
-    request = Request(recipe_options={"lighting": 1}, epochs=1)
-    sampler = CropSampler(*make_plan(request, NAMES, load_dataset(shapes).samples, None))
+    request = TrainingRequest(recipe_options={"lighting": 1}, epochs=1)
+    sampler = sampler_for(request, load_dataset(shapes).samples)
     early, late = (sampler.batch(1, progress).pixels for progress in (0.1, 0.9))
     assert early.shape == (128, 48, 48, 1) and late.shape == (32, 96, 96, 1)
     assert early.min() >= 0 and early.max() <= 1
@@ -55,7 +61,7 @@ def test_a_small_crop_never_teaches_a_long_object_cut_short(shapes):
         replace(own, xyxy=np.array(labels, float), class_id=np.array([0, 0, 0, 1]))
         for own in load_dataset(shapes).samples
     ]
-    sampler = CropSampler(*make_plan(Request(), NAMES, samples, None))
+    sampler = sampler_for(TrainingRequest(), samples)
     for step, is_taught in ((1, False), (4, True)):
         _, xyxy, class_id, ignored, _ = sampler.batch(step, 0).targets
         long = xyxy[(class_id == 1) & ~ignored]
@@ -75,8 +81,8 @@ def ovals(seed):
 @pytest.mark.parametrize(("step", "flips"), [(0, True), (4000, True), (4000, False)])
 def test_few_objects_are_turned_once_they_recur_and_their_boxes_follow(tmp_path, step, flips):
     samples = load_dataset(write_set(tmp_path, {"train": 3}, ovals)).samples
-    request = Request(recipe_options={"lighting": 0, "blur": 0, "flips": flips})
-    pixels, targets = CropSampler(*make_plan(request, NAMES, samples, None)).batch(step, 0.9)
+    request = TrainingRequest(recipe_options={"lighting": 0, "blur": 0, "flips": flips})
+    pixels, targets = sampler_for(request, samples).batch(step, 0.9)
     inner = (targets.xyxy[:, :2] > 2).all(1) & (targets.xyxy[:, 2:] < 94).all(1)
     slants = []
     for index, box in zip(targets.image[inner], targets.xyxy[inner].numpy(), strict=True):
@@ -91,35 +97,35 @@ def test_few_objects_are_turned_once_they_recur_and_their_boxes_follow(tmp_path,
 
 def test_every_object_in_a_crop_has_a_box(tmp_path):
     samples = load_dataset(write_set(tmp_path, {"train": 3}, ovals)).samples
-    request = Request(recipe_options={"lighting": 0, "blur": 0})
-    pixels, targets = CropSampler(*make_plan(request, NAMES, samples, None)).batch(4001, 0.1)
+    request = TrainingRequest(recipe_options={"lighting": 0, "blur": 0})
+    pixels, targets = sampler_for(request, samples).batch(4001, 0.1)
     for index, (x1, y1, x2, y2) in zip(targets.image, targets.xyxy.int(), strict=True):
         pixels[index, max(y1 - 2, 0) : y2 + 3, max(x1 - 2, 0) : x2 + 3] = 0
     assert pixels.max() < 0.5
 
 
 def test_rods_are_never_turned():
-    rods = rules.Objects.of([sample([[0, 0, 40, 4], [0, 0, 30, 30], [0, 0, 4, 40]])])
-    assert rules.most_turn(rods) == 0
+    rods = ObjectStats.of([sample([[0, 0, 40, 4], [0, 0, 30, 30], [0, 0, 4, 40]])])
+    assert rods.most_turn == 0
 
 
 def test_long_narrow_frames_are_never_made_square(tmp_path):
     samples = load_dataset(write_set(tmp_path, {"train": 3}, lambda s: scene(s, 136, 1020))).samples
-    plan, pool = make_plan(Request("mbsim", recipe="mbsim"), NAMES, samples, None)
-    assert (plan.input_wh, plan.preparation.gamma) == ((160, 1024), 2.2)
-    assert MosaicSampler(plan, pool).batch(0, 0).pixels.shape == (16, 1024, 160, 1)
+    plan, pool = make_plan(TrainingRequest("mbsim", recipe="mbsim"), NAMES, samples)
+    assert (plan.input_wh, plan.spec.preparation.gamma) == ((160, 1024), 2.2)
+    assert plan.recipe.sampler(plan, pool).batch(0, 0).pixels.shape == (16, 1024, 160, 1)
 
 
 def test_a_set_too_large_for_memory_passes_through_a_window(shapes, monkeypatch):
     monkeypatch.setattr(pools, "MAX_BYTES", 10 * 128 * 96)
     samples = load_dataset(shapes).samples
-    plan, pool = make_plan(Request(), NAMES, samples, None)
-    sampler = CropSampler(plan, pool)
+    plan, pool = make_plan(TrainingRequest(), NAMES, samples)
+    sampler = plan.recipe.sampler(plan, pool)
     for step in range(12):
         last = sampler.batch(step, 0)
         assert len(pool.frames) == 10
     assert len(pool.fingerprints) == len(samples)
-    resumed = CropSampler(plan, pools.FramePool(samples, plan.preparation, plan.seed))
+    resumed = plan.recipe.sampler(plan, pools.FramePool(samples, plan.spec.preparation, plan.seed))
     assert resumed.batch(11, 0).pixels.equal(last.pixels)
 
 
@@ -133,9 +139,9 @@ def test_a_set_too_large_for_memory_passes_through_a_window(shapes, monkeypatch)
     ],
 )
 def test_scale_and_depth_follow_from_the_labels(frame, side, scale, coarsest):
-    objects = rules.Objects.of([sample([[0, 0, side, side]], size=frame)] * 5)
-    assert rules.working_scale(objects) == scale
-    assert rules.head_strides(objects, scale)[-1] == coarsest
+    objects = ObjectStats.of([sample([[0, 0, side, side]], size=frame)] * 5)
+    assert working_scale(objects) == scale
+    assert head_strides(objects, scale)[-1] == coarsest
 
 
 def test_the_papers_schedule_warms_up_and_then_falls():

@@ -6,11 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torchvision import ops
 
-from specks.training.assignment import assign_by_centre, assign_task_aligned, grid_for
-from specks.training.batches import Targets
-from specks.training.box_losses import BoxCriterion, Overlap
-from specks.training.losses import distribution_focal_loss
-from specks.training.optimizers import orthogonalised
+from specks.training.engine.optimizers import orthogonalised
+from specks.training.losses.assignment import (
+    Targets,
+    assign_by_centre,
+    assign_task_aligned,
+    grid_for,
+)
+from specks.training.losses.box_losses import BoxCriterion, Overlap
+from specks.training.losses.yolo import distribution_focal_loss
 
 # 4×4 against 6×4: they share 6 of 34, the hull is 7×6, and the centres are 2 apart each way.
 FOUND, TRUE = torch.tensor([[0.0, 0, 4, 4]]), torch.tensor([[1.0, 2, 7, 6]])

@@ -8,9 +8,10 @@ from support import scene, write_set
 
 import specks
 from specks.boxes import iou
-from specks.networks.yolo import YoloOptions
+from specks.training.architectures.yolo import MODELS, YoloArchitecture
+from specks.training.catalogue import preset
 from specks.training.model import Deployed
-from specks.training.storage import load_model
+from specks.training.storage import load_model, load_weights
 
 CASES = [
     ("mbsim", "mbsim", {}),
@@ -35,12 +36,12 @@ def few(tmp_path_factory):
 
 
 def test_the_cases_cover_every_option():
-    from specks.networks.catalogue import MODELS, preset
-
     built = [preset(MODELS, "model", name, options) for name, _, options in CASES]
-    for name, field in YoloOptions.model_fields.items():
+    for name, field in YoloArchitecture.model_fields.items():
         values = {False, True} if field.annotation is bool else set(get_args(field.annotation))
-        assert name == "imagenet" or values <= {getattr(options, name) for options in built}
+        assert name in ("imagenet", "kind") or values <= {
+            getattr(options, name) for options in built
+        }
 
 
 @pytest.mark.parametrize(("name", "recipe", "options"), CASES)
@@ -58,6 +59,6 @@ def test_the_export_gives_the_same_boxes(few, tmp_path, monkeypatch, name, recip
     )
     assert np.quantile(iou(boxes, our_boxes), 0.02) > 0.99
     assert np.quantile(np.abs(logits - our_logits), 0.98) < 0.01
-    if recipe == "fast" and model.plan.options.pools_globally:
+    if recipe == "fast" and model.spec.architecture.pools_globally:
         tiling = exported.card.tiling
-        assert (tiling.exact, tiling.tile_wh) == (True, model.plan.input_wh)
+        assert (tiling.exact, tiling.tile_wh) == (True, load_weights(run)[0].plan.input_wh)

@@ -21,7 +21,8 @@ def map50(run, data):
     return specks.evaluate(run, data).overall["map50"]
 
 
-def test_a_run_learns_and_leaves_three_files(run, shapes):
+def test_a_run_learns_and_leaves_three_files(shapes, tmp_path):
+    run = specks.train(shapes, tmp_path, epochs=60)
     names = sorted(path.name for path in run.path.iterdir())
     assert names == ["model.onnx", "report.html", "weights.safetensors"]
     assert map50(run, shapes) > 0.97
@@ -54,7 +55,7 @@ def test_a_nan_stops_the_run_and_the_last_good_checkpoint_stays(shapes, tmp_path
     with pytest.raises(specks.SpecksError, match="diverged at step 4"):
         specks.train(shapes, tmp_path, epochs=9)
     record, tensors = load(tmp_path / "checkpoint.safetensors", Checkpoint)
-    assert record.progress.step == 4
+    assert record.state.step == 4
     assert all(tensor.isfinite().all() for tensor in tensors.values())
 
 

@@ -2,23 +2,23 @@ import shutil
 
 import numpy as np
 import pytest
-from support import found, interrupt, sample, scene, write, write_set
+from support import STORED, found, interrupt, sample, scene, write, write_set
 
 import specks
-from specks.networks.catalogue import MODELS
 from specks.studies.cost import untrained_model
-from specks.training.request import Request
+from specks.training.architectures.yolo import MODELS
+from specks.training.data.teaching import certainty, taught
+from specks.training.planning import choose_architecture
+from specks.training.request import TrainingRequest
 from specks.training.storage import load_model
-from specks.training.teaching import certainty, taught
 
 
 def parameters(run):
     return sum(weights.numel() for weights in load_model(run).parameters())
 
 
-def test_a_pruned_model_is_smaller_resumes_and_can_be_tuned_again(
-    run, shapes, tmp_path, monkeypatch
-):
+def test_a_pruned_model_is_smaller_resumes_and_can_be_tuned_again(shapes, tmp_path, monkeypatch):
+    run = STORED / "1/run"
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         interrupt(patch, 3)
         specks.train(shapes, tmp_path / "a", start_from=run, prune=0.5, epochs=50)
@@ -33,7 +33,7 @@ def test_a_pruned_model_is_smaller_resumes_and_can_be_tuned_again(
 def test_only_speck_is_pruned():
     earlier = untrained_model("mbsim", MODELS["mbsim"], classes=1, channels=1, size_wh=(64, 64))
     with pytest.raises(specks.SpecksError, match="to shrink mbsim, give it as --teacher"):
-        Request(prune=0.5, start_from="run").network(earlier.plan)
+        choose_architecture(TrainingRequest(prune=0.5, start_from="run"), earlier.spec)
 
 
 def test_a_student_learns_from_unlabelled_frames(run, shapes, tmp_path):

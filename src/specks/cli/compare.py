@@ -14,7 +14,6 @@ from specks.cli.console import (
     require_one_budget,
     require_training,
 )
-from specks.cli.train import RecipeName
 from specks.progress import log
 
 
@@ -24,7 +23,9 @@ def compare(
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Give the same folder again to resume.")],
     data: Annotated[Path | None, typer.Option(help="In place of the study's own data.")] = None,
-    recipe: Annotated[RecipeName | None, typer.Option(help="In place of the study's own.")] = None,
+    recipe: Annotated[
+        str | None, typer.Option(metavar="NAME", help="In place of the study's own.")
+    ] = None,
     minutes: Minutes = None,
     epochs: Epochs = None,
     seeds: Annotated[

@@ -18,7 +18,7 @@ def _size(text: str) -> tuple[int, int]:
 
 
 def models(
-    names: Annotated[list[str] | None, typer.Argument(help="[default: all five]")] = None,
+    names: Annotated[list[str] | None, typer.Argument(help="[default: all]")] = None,
     classes: Annotated[int, typer.Option(min=1, max=2000, metavar="N")] = 4,
     size: Annotated[str, typer.Option(metavar="PIXELS", help="A side, or WIDTHxHEIGHT.")] = "640",
     grey: Annotated[bool, typer.Option("--grey", help="One channel, not three.")] = False,
@@ -28,10 +28,11 @@ def models(
     """List the detectors, with their size and their speed on this machine."""
     size_wh, changes = _size(size), settings(options)
     gc.disable()  # it would sweep PyTorch's heap again and again, also while a model is timed
-    from specks.networks.catalogue import MODELS, preset
     from specks.studies.cost import untrained_cost
+    from specks.training.catalogue import named_models, preset
 
-    chosen = {name: preset(MODELS, "model", name, changes) for name in names or MODELS}
+    known = named_models()
+    chosen = {name: preset(known, "model", name, changes) for name in names or known}
     costs = {
         name: untrained_cost(
             name, parts, classes=classes, channels=1 if grey else 3, size_wh=size_wh

@@ -1,6 +1,6 @@
 import time
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -15,15 +15,15 @@ from specks.cli.console import (
 )
 from specks.progress import log
 
-ModelName = Literal["speck", "yolov8n", "mbsim", "mey", "pbesw"]
-RecipeName = Literal["fast", "yolov8", "mbsim", "mey", "pbesw"]
 _START_UP_S = 0.2  # the interpreter's, before this command had a clock to read
 
 
 def train(
     data: Data,
     out: Annotated[Path, typer.Option(metavar="RUN", help="The folder for the model and report.")],
-    model: Annotated[ModelName | None, typer.Option(help="The detector. [default: speck]")] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="One of `specks models`. [default: speck]")
+    ] = None,
     minutes: Minutes = None,
     epochs: Epochs = None,
     seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="[default: 0]")] = None,
@@ -47,7 +47,10 @@ def train(
         typer.Option("--int8/--float", help="INT8, if that loses little. [default: for speck]"),
     ] = None,
     options: ModelOptions = None,
-    recipe: Annotated[RecipeName | None, typer.Option(help="How to train. [default: fast]")] = None,
+    recipe: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="fast, yolov8, mbsim, mey or pbesw. [default: fast]"),
+    ] = None,
     recipe_options: Annotated[
         list[str] | None,
         typer.Option(
@@ -66,6 +69,7 @@ def train(
         raise typer.BadParameter("give --resume or --overwrite, not both")
     changes, recipe_changes = settings(options), settings(recipe_options)
     from specks.training import run as training
+    from specks.training.folder import RunFolder
 
     try:
         run = training.train(
@@ -90,7 +94,7 @@ def train(
             started=started,
         )
     except KeyboardInterrupt:
-        if training.Run(out).checkpoint.exists():
+        if RunFolder(out).checkpoint.exists():
             log.info("to go on, run the same command with --resume")
         raise
     log.info("the report is %s", run.report)

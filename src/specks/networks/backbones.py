@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from specks.errors import SpecksError
 from specks.networks.blocks import C2f, Conv
+from specks.progress import log
 
 TIMM_NAMES = {"mobilenetv3": "mobilenetv3_small_050", "ghostnetv2": "ghostnetv2_100"}
 
@@ -42,10 +43,12 @@ def shufflenetv2(channels: int) -> Backbone:
 
 
 class TimmBackbone(nn.Module):
-    def __init__(self, name: str, channels: int, *, imagenet: bool) -> None:
+    def __init__(self, name: str, channels: int, *, imagenet: bool = False) -> None:
         import timm
 
         super().__init__()
+        if imagenet:
+            log.info("fetching timm/%s from Hugging Face, unless it is cached", TIMM_NAMES[name])
         try:
             self.model = timm.create_model(
                 TIMM_NAMES[name],

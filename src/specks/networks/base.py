@@ -8,9 +8,8 @@ class Network(nn.Module):
 
     classes: int
     strides: tuple[int, ...]
-    multiple: int  # H and W are multiples of this
     # How far from a cell's centre a pixel can change it. None if the network pools over everything.
-    reach: int | None
+    receptive_radius: int | None
 
     def distances(self, box_values: Tensor) -> Tensor:
         """(B, box values, ...) to (B, 4, ...): left, top, right and bottom, in strides."""
@@ -23,3 +22,10 @@ class Network(nn.Module):
     def class_layers(self) -> list[nn.Conv2d]:
         """The convolutions whose first `classes` output channels are the class logits."""
         raise NotImplementedError
+
+    def pretrained_parameters(self) -> list[nn.Parameter]:
+        """Returns the parameters that `fetch_pretrained` fills."""
+        return []
+
+    def fetch_pretrained(self) -> None:
+        """Loads published weights, if the options ask for any."""

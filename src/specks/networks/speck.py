@@ -26,11 +26,10 @@ _PRIOR = 0.01  # the confidence that an untrained cell gives
 
 
 class SpeckOptions(StrictModel):
-    kind: Literal["speck"] = "speck"
     strides: tuple[Stride, ...] = Field(default=(8,), min_length=1)  # of the heads
-    stem: Stem = "narrow"  # the first convolution, to stride 4
+    stem: Stem = "wide"  # the first convolution, to stride 4
     detail: bool = False  # one more convolution at stride 4
-    depth: int = Field(default=1, ge=1, le=6)  # convolutions within stride 16
+    depth: int = Field(default=2, ge=1, le=6)  # convolutions within stride 16
     width: int = Field(default=1, ge=1, le=4)  # times the channels, as for a teacher
 
     @property
@@ -46,10 +45,9 @@ class Speck(Network):
     def __init__(self, options: SpeckOptions, *, classes: int, channels: int) -> None:
         super().__init__()
         self.classes, self.strides = classes, tuple(sorted(set(options.strides)))
-        self.multiple = options.multiple
         first, kernel, padding = _STEMS[options.stem]
         width = {stride: options.width * own for stride, own in ({4: first} | _WIDTHS).items()}
-        levels = [stride for stride in width if stride <= self.multiple]
+        levels = [stride for stride in width if stride <= options.multiple]
         depth = _DEPTHS | {4: int(options.detail), 16: options.depth}
         # Keyed by stride, so that fine-tuning finds a layer's weights under any choice of heads.
         self.stages, self.laterals, self.heads = nn.ModuleDict(), nn.ModuleDict(), nn.ModuleDict()
@@ -70,7 +68,9 @@ class Speck(Network):
                 last.weight.normal_(0, 0.01)
                 last.get_parameter("bias").fill_(1.5)[:classes] = math.log(_PRIOR / (1 - _PRIOR))
             self.heads[str(stride)] = nn.Sequential(_conv(width[stride], width[stride], 3), last)
-        self.reach = sum(stride * (depth[stride] + 1) for stride in levels) + self.multiple
+        self.receptive_radius = (
+            sum(stride * (depth[stride] + 1) for stride in levels) + options.multiple
+        )
 
     def class_layers(self) -> list[nn.Conv2d]:
         return [head[-1] for head in self.heads.values()]  # type: ignore[index]

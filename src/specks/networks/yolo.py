@@ -15,15 +15,13 @@ from specks.networks.scconv import scconv
 from specks.settings import StrictModel
 
 BINS = 16  # each distance is a distribution over 0 to 15 strides
-BoxLoss = Literal["ciou", "eiou", "mpdiou", "shape-iou", "wiou-v1", "wiou-v2", "wiou-v3"]
-# Its true reach is over 400 px, but what lies beyond this has next to no effect.
-_PRACTICAL_REACH = 320
+# Its true receptive radius is over 400 px, but what lies beyond this has next to no effect.
+_PRACTICAL_RADIUS = 320
 
 
 class YoloOptions(StrictModel):
     """The defaults are YOLOv8n."""
 
-    kind: Literal["yolo"] = "yolo"
     backbone: Literal["csp", "mobilenetv3", "ghostnetv2", "shufflenetv2"] = "csp"
     imagenet: bool = False  # start the backbone from timm's weights, which are downloaded
     ghost_conv: bool = False  # for the strided convolutions of the CSP backbone and the neck
@@ -34,7 +32,6 @@ class YoloOptions(StrictModel):
     p2: bool = False
     attention: Literal["none", "simam", "gam", "ema", "ca", "cbam", "seam", "acmix"] = "none"
     attention_at: Literal["all", "finest", "coarsest"] = "all"  # before which heads
-    box_loss: BoxLoss = "ciou"
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -74,9 +71,10 @@ class DecoupledHead(nn.Module):
 class Yolo(Network):
     def __init__(self, options: YoloOptions, *, classes: int, channels: int) -> None:
         super().__init__()
-        self.classes, self.multiple = classes, options.multiple
+        self.classes = classes
         self.strides = (4, 8, 16, 32) if options.p2 else (8, 16, 32)
-        self.reach = None if options.pools_globally else _PRACTICAL_REACH
+        self.receptive_radius = None if options.pools_globally else _PRACTICAL_RADIUS
+        self._options, self._channels = options, channels
         down = GhostConv if options.ghost_conv else Conv
         self.backbone: backbones.Backbone | backbones.TimmBackbone
         if options.backbone == "csp":
@@ -85,9 +83,7 @@ class Yolo(Network):
         elif options.backbone == "shufflenetv2":
             self.backbone = backbones.shufflenetv2(channels)
         else:
-            self.backbone = backbones.TimmBackbone(
-                options.backbone, channels, imagenet=options.imagenet
-            )
+            self.backbone = backbones.TimmBackbone(options.backbone, channels)
         widths = [min(8 * stride, options.neck_width) for stride in self.strides]
         *inputs, deepest = self.backbone.widths[-len(widths) :]
         self.pooling = SPPF(deepest, widths[-1], nn.SiLU if options.pooling == "sppf" else nn.ReLU)
@@ -107,6 +103,14 @@ class Yolo(Network):
 
     def class_layers(self) -> list[nn.Conv2d]:
         return [head.classify[-1] for head in self.heads]  # type: ignore[index, misc]
+
+    def pretrained_parameters(self) -> list[nn.Parameter]:
+        return list(self.backbone.parameters()) if self._options.imagenet else []
+
+    def fetch_pretrained(self) -> None:
+        if self._options.imagenet:
+            fetched = backbones.TimmBackbone(self._options.backbone, self._channels, imagenet=True)
+            self.backbone.load_state_dict(fetched.state_dict())
 
     def distances(self, box_values: Tensor) -> Tensor:
         shape = box_values.shape

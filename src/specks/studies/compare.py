@@ -13,6 +13,7 @@ from typing import NamedTuple
 import onnx
 import torch
 
+from specks import __version__
 from specks.datasets.dataset import Dataset, Sample
 from specks.datasets.load import load_dataset
 from specks.datasets.split import split_samples
@@ -27,15 +28,15 @@ from specks.reports.comparison import Comparison, Figures, write_comparison
 from specks.runtime.detector import Detector
 from specks.sources.reader import read_image
 from specks.studies.cost import cost_of
-from specks.studies.study import Entry, Study
+from specks.studies.study import Study, StudyRow
 from specks.threads import usable_cores
-from specks.training.request import Request, labels_digest
-from specks.training.run import Run, train
+from specks.training.data.hold_out import labels_digest
+from specks.training.folder import RunFolder
+from specks.training.request import TrainingRequest
+from specks.training.run import train
 from specks.training.storage import load_model
 
 _SCORES = "precision", "recall", "f1", "map50", "map50_95"
-# Other settings name a run only when they are set, so a new one leaves old studies resumable.
-_ALWAYS_NAMED = "model", "options", "recipe", "recipe_options", "minutes", "epochs", "seed", "gamma"
 
 
 def _with_test_split(dataset: Dataset) -> tuple[Dataset, str]:
@@ -59,23 +60,26 @@ def _scores(evaluation: Evaluation) -> Figures:
     return figures
 
 
-def _folder(study: Study, entry: Entry, seed: int, dataset: Dataset, out: Path) -> Path:
-    """Named by all that decides the run, so that a changed row never reuses an old one."""
-    request = asdict(study.request(entry, seed))
-    request = {key: value for key, value in request.items() if value or key in _ALWAYS_NAMED}
-    identity = json.dumps([request, labels_digest(dataset)], sort_keys=True, default=str)
+def _folder(study: Study, row: StudyRow, seed: int, dataset: Dataset, out: Path) -> Path:
+    """The name covers all that decides a run, so a changed row or release is trained anew."""
+    request = asdict(study.request(row, seed))
+    identity = json.dumps(
+        [__version__, request, labels_digest(dataset)], sort_keys=True, default=str
+    )
     digest = hashlib.sha256(identity.encode()).hexdigest()[:10]
-    words = "-".join(re.findall(r"[a-z0-9]+", entry.title.lower()))[:40]
-    return out / "runs" / f"{words or entry.model}-seed{seed}-{digest}"
+    words = "-".join(re.findall(r"[a-z0-9]+", row.title.lower()))[:40]
+    return out / "runs" / f"{words or row.model}-seed{seed}-{digest}"
 
 
 class _Training(NamedTuple):
     title: str
-    request: Request
+    request: TrainingRequest
     folder: Path
 
 
-def _train(dataset: Dataset, device: str, on_cluster: bool, job: _Training) -> Run | SpecksError:
+def _train(
+    dataset: Dataset, device: str, on_cluster: bool, job: _Training
+) -> RunFolder | SpecksError:
     # Another worker of this machine, or another study, may be offered the same cores.
     with own_cores() if on_cluster or job.request.epochs is None else nullcontext():
         if on_cluster:
@@ -89,8 +93,8 @@ def _train(dataset: Dataset, device: str, on_cluster: bool, job: _Training) -> R
 
 def _trained(
     jobs: list[_Training], dataset: Dataset, device: str, scheduler: str | None
-) -> Iterator[tuple[_Training, Run | SpecksError]]:
-    """One at a time on each machine, since a budget in minutes must buy each the same."""
+) -> Iterator[tuple[_Training, RunFolder | SpecksError]]:
+    """Each machine trains one at a time, since a budget in minutes must buy each the same."""
     if scheduler is None:
         pool = Pool()
     else:
@@ -107,7 +111,7 @@ def _trained(
             yield job, run
 
 
-def _measured(run: Run, dataset: Dataset, typical: Sample) -> Figures:
+def _measured(run: RunFolder, dataset: Dataset, typical: Sample) -> Figures:
     detector = Detector.load(run)
     cost = cost_of(load_model(run), detector, run.model.stat().st_size, read_image(typical.image))
     latency = cost.preprocess_ms + cost.inference_ms + cost.postprocess_ms
@@ -120,7 +124,7 @@ def _measured(run: Run, dataset: Dataset, typical: Sample) -> Figures:
 def compare(
     study: Study, out: Path, device: str = "auto", scheduler: str | None = None
 ) -> Comparison:
-    """Train what is missing, then score and time everything, and write the table and report.
+    """Trains what is missing, scores and times everything, and writes the table and report.
 
     A training that fails is listed, and stops no other.
     """
@@ -129,20 +133,20 @@ def compare(
     assert study.data is not None
     dataset, scored = _with_test_split(load_dataset(study.data).require_sound())
     rows = {
-        entry.title: [_scores(score_results(file, dataset, "test")) for file in entry.result_files]
-        for entry in study.models
+        row.title: [_scores(score_results(file, dataset, "test")) for file in row.result_files]
+        for row in study.models
     }
     (out / "runs").mkdir(parents=True, exist_ok=True)
     # Seed by seed: a machine that slows down for a while then favours no model.
     jobs = [
         _Training(
-            entry.title,
-            study.request(entry, seed),
-            _folder(study, entry, seed, dataset, out.absolute()),
+            row.title,
+            study.request(row, seed),
+            _folder(study, row, seed, dataset, out.absolute()),
         )
         for seed in study.seeds
-        for entry in study.models
-        if entry.model
+        for row in study.models
+        if row.model
     ]
     runs = list(_trained(jobs, dataset, device, scheduler))
     test = sorted(dataset.split("test"), key=lambda sample: sample.width * sample.height)
@@ -165,7 +169,7 @@ def compare(
         "Seeds": ", ".join(map(str, study.seeds)),
         "GFLOPs and latency": f"for one {typical.width}×{typical.height} frame, on this CPU",
     }
-    if any(entry.results for entry in study.models):
+    if any(row.results for row in study.models):
         facts["Results files"] = "their thresholds were picked on the scored images"
     comparison = Comparison({title: runs for title, runs in rows.items() if runs}, failures)
     write_comparison(out, comparison, title=study.title, facts=facts)

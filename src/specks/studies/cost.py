@@ -10,23 +10,21 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.flop_counter import FlopCounterMode
 
-from specks.networks.catalogue import Options
 from specks.runtime.card import Appearance, Preparation
 from specks.runtime.detector import Detector
 from specks.runtime.image_stats import ImageStats
 from specks.runtime.tiles import round_up
 from specks.sources.frame import Frame
+from specks.training.architectures.base import Architecture, Window
 from specks.training.export.onnx_graph import export
-from specks.training.model import Deployed, Model
-from specks.training.plan import Levels, Plan
-from specks.training.recipes import CropRecipe
+from specks.training.model import Deployed, Levels, Model, ModelSpec
 
 _TIMING_S, _LEAST_CALLS = 0.3, 5
 
 
 @dataclass(frozen=True)
 class Cost:
-    """For one frame. A multiply-add counts as two operations."""
+    """The figures are for one frame. A multiply-add counts as two operations."""
 
     parameters: int
     gflops: float
@@ -37,7 +35,7 @@ class Cost:
 
 
 def latency_ms(detector: Detector, frame: Frame, bits: int | None = None) -> list[float]:
-    """Medians of the time before the network first runs, in it, and otherwise."""
+    """Returns the medians of the time before the network first runs, in it, and otherwise."""
     runs: list[tuple[float, float]] = []
 
     def timed(tiles: NDArray) -> Sequence[NDArray]:
@@ -68,35 +66,38 @@ def cost_of(model: Model, detector: Detector, file_bytes: int, frame: Frame) -> 
 
 
 def untrained_model(
-    name: str, options: Options, *, classes: int, channels: Literal[1, 3], size_wh: tuple[int, int]
+    name: str,
+    architecture: Architecture,
+    *,
+    classes: int,
+    channels: Literal[1, 3],
+    size_wh: tuple[int, int],
 ) -> Model:
-    """A model that takes frames of this size whole."""
-    width, height = (round_up(side, options.multiple) for side in size_wh)
-    plan = Plan(
-        architecture=name,
-        options=options,
-        recipe=CropRecipe(),
+    """Returns a model that takes frames of this size whole."""
+    width, height = (round_up(side, architecture.multiple) for side in size_wh)
+    spec = ModelSpec(
+        name=name,
+        architecture=architecture,
         class_names=tuple(map(str, range(classes))),
         preparation=Preparation(channels=channels),
         levels=Levels(mean=(0.5,) * channels, spread=0.25),
         appearance=Appearance(sizes_wh=(size_wh,), least=ImageStats(), most=ImageStats()),
-        input_wh=(width, height),
-        batch=1,
-        large_px=0,
-        transposes=False,
-        seed=0,
-        minutes=None,
-        epochs=1,
+        training_window=Window(tile_wh=(width, height), exact=True),
     )
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        return Model(plan)
+        return Model(spec)
 
 
 def untrained_cost(
-    name: str, options: Options, *, classes: int, channels: Literal[1, 3], size_wh: tuple[int, int]
+    name: str,
+    architecture: Architecture,
+    *,
+    classes: int,
+    channels: Literal[1, 3],
+    size_wh: tuple[int, int],
 ) -> Cost:
-    model = untrained_model(name, options, classes=classes, channels=channels, size_wh=size_wh)
+    model = untrained_model(name, architecture, classes=classes, channels=channels, size_wh=size_wh)
     shape = (*size_wh[::-1], channels)
     pixels = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8).squeeze()
     graph, session = export(model, pixels)

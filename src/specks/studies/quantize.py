@@ -14,9 +14,9 @@ from specks.runtime.session import MODEL_FILE, Session
 from specks.sources.reader import read_image
 from specks.studies.cost import latency_ms
 from specks.threads import map_ahead
+from specks.training.export.exporter import MOST_LOST
 from specks.training.export.onnx_graph import export, with_card
 from specks.training.export.quantization import CALIBRATION_FRAMES, calibration_tiles, quantized
-from specks.training.publish import MOST_LOST
 from specks.training.storage import load_model, weights_file
 
 MOST_POINTS_LOST = 100 * MOST_LOST["map50"]
@@ -58,7 +58,7 @@ class Quantized:
 def quantize(
     run: StrPath, dataset: Dataset, *, split: str | None = None, bits: int | None = None
 ) -> Quantized:
-    """Calibrates on the images that are not scored, if there are any."""
+    """It calibrates on the images that are not scored, if there are any."""
     model, shipped = load_model(run), Detector.load(weights_file(run).with_name(MODEL_FILE))
     scored = choose_split(dataset, split)[1]
     if not any(sample.is_object.any() for sample in scored):

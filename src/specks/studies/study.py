@@ -7,10 +7,11 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 
 from specks.errors import FileError, SpecksError
 from specks.settings import LocalPath, StrictModel, read_settings
-from specks.training.request import Request
+from specks.training.planning import choose_architecture, choose_recipe
+from specks.training.request import TrainingRequest
 
 
-class Entry(StrictModel):
+class StudyRow(StrictModel):
     """A row of the table: a model to train, or another detector's COCO results, a file a seed."""
 
     name: str = ""
@@ -45,20 +46,22 @@ class Study(StrictModel):
     seeds: list[NonNegativeInt] = Field(default=[0], min_length=1)
     recipe: str = "fast"
     recipe_options: dict[str, Any] = {}
-    models: list[Entry] = Field(min_length=1)
+    models: list[StudyRow] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
-        titles = [entry.title.casefold() for entry in self.models]
+        titles = [row.title.casefold() for row in self.models]
         if len(set(titles)) < len(titles) or len(set(self.seeds)) < len(self.seeds):
             raise ValueError("no two models may have one name, and no seed may be given twice")
         return self
 
-    def request(self, entry: Entry, seed: int) -> Request:
-        shared = self.recipe_options if entry.recipe in (None, self.recipe) else {}
-        recipe, changes = entry.recipe or self.recipe, shared | entry.recipe_options
+    def request(self, row: StudyRow, seed: int) -> TrainingRequest:
+        shared = self.recipe_options if row.recipe in (None, self.recipe) else {}
+        recipe, changes = row.recipe or self.recipe, shared | row.recipe_options
         budget = self.minutes, self.epochs
-        return Request(entry.model, entry.options, recipe, changes, *budget, seed, int8=entry.int8)
+        return TrainingRequest(
+            row.model, row.options, recipe, changes, *budget, seed, int8=row.int8
+        )
 
 
 def read_study(
@@ -76,10 +79,10 @@ def read_study(
     study = read_settings(file, Study, **changes, **{k: v for k, v in given.items() if v})
     if study.data is None:
         raise FileError(file, "names no data; add `data = ...`, or give --data")
-    for entry in study.models:
+    for row in study.models:
         try:
-            request = study.request(entry, 0)
-            request.network(), request.chosen_recipe()
+            request = study.request(row, 0)
+            choose_architecture(request), choose_recipe(request)
         except SpecksError as error:
-            raise FileError(file, f"{entry.title}: {error}") from None
+            raise FileError(file, f"{row.title}: {error}") from None
     return study

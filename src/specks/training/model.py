@@ -5,20 +5,43 @@ from typing import Any
 
 import torch
 from numpy.typing import NDArray
+from pydantic import SerializeAsAny
 from torch import Tensor, nn
 
-from specks.networks.catalogue import build
-from specks.runtime.card import ModelCard, Tiling
-from specks.runtime.tiles import round_up
-from specks.training.plan import Plan
-from specks.training.recipes import CropRecipe
+from specks.runtime.card import Appearance, ModelCard, Preparation, Tiling
+from specks.runtime.detector import Detector
+from specks.settings import StrictModel
+from specks.training.architectures.base import Architecture, Window
 
-_TILE_SIDE = 2048
-_SPECK_TILE_WH = 4096, 3072  # it is light enough to take a 12 MP frame whole
+
+class Levels(StrictModel):
+    """The training frames' mean in each channel and their spread, as shares of white."""
+
+    mean: tuple[float, ...]
+    spread: float
+
+
+class ModelSpec(StrictModel):
+    """What a model is, apart from its weights and from how they were trained."""
+
+    name: str
+    architecture: SerializeAsAny[Architecture]
+    class_names: tuple[str, ...]
+    preparation: Preparation
+    levels: Levels
+    appearance: Appearance
+    training_window: Window
+    nms_iou: float = 0.5
+    pruned: bool = False  # whether its layers are narrower than `architecture` says
+
+    @property
+    def fill(self) -> tuple[int, ...]:
+        """Frames are padded with the mean, which the network sees as 0, like its own padding."""
+        return tuple(round(mean * self.preparation.white) for mean in self.levels.mean)
 
 
 class _Dequantize(torch.autograd.Function):
-    """(pixels − zero) · gain by channel, which ONNX does in one pass over the frame, not three."""
+    """Computes (pixels − zero) · gain by channel, which ONNX does in one pass, not three."""
 
     @staticmethod
     def forward(ctx: Any, pixels: Tensor, gain: Tensor, zero: Tensor) -> Tensor:
@@ -30,25 +53,23 @@ class _Dequantize(torch.autograd.Function):
 
 
 class Model(nn.Module):
-    def __init__(self, plan: Plan, *, fresh: bool = False) -> None:
-        """Only a `fresh` model fetches ImageNet weights: any other is about to get its own."""
+    def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
-        self.plan = plan
-        options = plan.options if fresh else plan.options.model_copy(update={"imagenet": False})
-        self.network = build(
-            options, classes=len(plan.class_names), channels=plan.preparation.channels
+        self.spec = spec
+        self.network = spec.architecture.network(
+            classes=len(spec.class_names), channels=spec.preparation.channels
         )
         self.to(memory_format=torch.channels_last)
 
     def forward(self, pixels: Tensor, white: int = 1) -> list[Tensor]:
-        """(B, H, W, C) pixels to the network's raw maps."""
-        plan, x = self.plan, pixels.permute(0, 3, 1, 2)
-        gamma, spread = plan.preparation.gamma, plan.levels.spread
+        """Maps (B, H, W, C) pixels to the network's raw maps."""
+        spec, x = self.spec, pixels.permute(0, 3, 1, 2)
+        gamma, spread = spec.preparation.gamma, spec.levels.spread
         if x.dtype == torch.uint8 and gamma == 1:
-            gain = torch.full((len(plan.fill),), 1 / (white * spread), device=x.device)
-            return self.network(_Dequantize.apply(x, gain, x.new_tensor(plan.fill)))
+            gain = torch.full((len(spec.fill),), 1 / (white * spread), device=x.device)
+            return self.network(_Dequantize.apply(x, gain, x.new_tensor(spec.fill)))
         # A row at a time: PyTorch is slow over an innermost axis of three.
-        x, mean = pixels.float(), pixels.new_tensor(plan.fill).float() / plan.preparation.white
+        x, mean = pixels.float(), pixels.new_tensor(spec.fill).float() / spec.preparation.white
         if gamma != 1:
             x, mean, white = (x / white).clamp(min=0) ** gamma, mean**gamma, 1
         rows = torch.add(
@@ -57,39 +78,28 @@ class Model(nn.Module):
         return self.network(rows.view(x.shape).permute(0, 3, 1, 2))
 
     def tiling(self) -> Tiling:
-        network, plan = self.network, self.plan
-        tile_wh, exact = (_TILE_SIDE, _TILE_SIDE), False
-        if network.reach is not None:
-            margin = round_up(network.reach, network.multiple)
-            tile_wh = _SPECK_TILE_WH if plan.options.kind == "speck" else tile_wh
-        elif isinstance(plan.recipe, CropRecipe):
-            # Each tile must look as a training crop did, and hold its core's objects whole.
-            most = min(plan.input_wh) // 3 // network.multiple * network.multiple
-            margin = min(round_up(plan.large_px / 2, network.multiple), most)
-            tile_wh, exact = plan.input_wh, True
-        else:  # it trained on whole frames, scaled as these will be
-            margin, tile_wh = 0, (round_up(plan.recipe.size + 1, network.multiple),) * 2
+        network, spec = self.network, self.spec
+        window = spec.architecture.window(network, spec.training_window).model_dump()
         return Tiling(
-            strides=network.strides,
-            multiple=network.multiple,
-            fill=plan.fill,
-            tile_wh=tile_wh,
-            margin=margin,
-            exact=exact,
+            strides=network.strides, multiple=spec.architecture.multiple, fill=spec.fill, **window
         )
 
+    def detector(self) -> Detector:
+        """Returns a detector that runs this model in PyTorch."""
+        return Detector(self.card(), Deployed(self).run)
+
     def card(self) -> ModelCard:
-        """Its thresholds are still to be picked."""
-        plan = self.plan
+        """Returns a card whose thresholds are still to be picked."""
+        spec = self.spec
         return ModelCard(
-            architecture=plan.architecture,
-            class_names=plan.class_names,
-            thresholds=(1.0,) * len(plan.class_names),
+            architecture=spec.name,
+            class_names=spec.class_names,
+            thresholds=(1.0,) * len(spec.class_names),
             stop_threshold=1.0,
-            nms_iou=plan.recipe.nms_iou,
-            preparation=plan.preparation,
+            nms_iou=spec.nms_iou,
+            preparation=spec.preparation,
             tiling=self.tiling(),
-            appearance=plan.appearance,
+            appearance=spec.appearance,
         )
 
 
@@ -105,12 +115,12 @@ class Deployed(nn.Module):
         network = self.model.network
         return [
             network.readout(level)
-            for level in self.model(pixels, self.model.plan.preparation.white)
+            for level in self.model(pixels, self.model.spec.preparation.white)
         ]
 
     @torch.inference_mode()
     def run(self, tiles: NDArray) -> Sequence[NDArray]:
-        """The same as the exported graph, for a Detector."""
+        """Computes what the exported graph does, for a Detector."""
         device = next(self.parameters()).device
         return [
             level.contiguous().cpu().numpy() for level in self(torch.tensor(tiles, device=device))

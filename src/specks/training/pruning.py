@@ -13,7 +13,7 @@ def prune(model: Model, share: float) -> None:
     """Every layer loses this share of its channels: those that its readers weigh least."""
     import torch_pruning
 
-    network, side = model.network.eval(), 4 * model.network.multiple
+    network, side = model.network.eval(), 4 * model.spec.architecture.multiple
     before = sum(weights.numel() for weights in network.parameters())
     outputs = [
         layer
@@ -22,7 +22,7 @@ def prune(model: Model, share: float) -> None:
     ]
     torch_pruning.pruner.BasePruner(
         network,
-        torch.zeros(1, model.plan.preparation.channels, side, side),
+        torch.zeros(1, model.spec.preparation.channels, side, side),
         torch_pruning.importance.GroupMagnitudeImportance(),
         pruning_ratio=share,
         round_to=_CHANNEL_BLOCK,
@@ -34,7 +34,7 @@ def prune(model: Model, share: float) -> None:
 
 
 def take_widths(model: Model, tensors: dict[str, Tensor]) -> None:
-    """Narrow each layer to the one stored in `tensors`. The classes stay the model's own."""
+    """Narrows each layer to the one stored in `tensors`. The classes stay the model's own."""
     class_layers = model.network.class_layers()
     for name, layer in model.named_modules():
         if not isinstance(layer, nn.Conv2d | nn.BatchNorm2d):

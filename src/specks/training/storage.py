@@ -5,30 +5,29 @@ from typing import TypeVar
 
 import safetensors
 import safetensors.torch
-import torch
 from torch import Tensor
 
 from specks.errors import FileError, validated, wrap_file_errors
 from specks.files import StrPath, write_atomically
 from specks.runtime.card import METADATA_KEY, stored_json
 from specks.settings import StrictModel
-from specks.training.model import Model
+from specks.training.catalogue import named_models, named_recipes, restored
+from specks.training.folder import WEIGHTS_FILE
+from specks.training.migrations import FORMAT_VERSION, migrate
+from specks.training.model import Model, ModelSpec
 from specks.training.plan import Plan
 from specks.training.pruning import take_widths
-
-FORMAT_VERSION = 2  # version 1 lacks fields that have defaults
-WEIGHTS_FILE = "weights.safetensors"
-CHECKPOINT_FILE = "checkpoint.safetensors"
 
 
 class Weights(StrictModel):
     format_version: int = FORMAT_VERSION
     plan: Plan
+    labels_digest: str  # identifies the data and the teacher; empty if that is not known
     trained_on: tuple[str, ...] = ()
     tuned_on: tuple[str, ...] = ()
 
 
-class Progress(StrictModel):
+class LoopState(StrictModel):
     step: int = 0
     share: float = 0.0  # of the budget
     seconds: float = 0.0
@@ -39,8 +38,7 @@ class Progress(StrictModel):
 
 
 class Checkpoint(Weights):
-    progress: Progress = Progress()
-    labels_digest: str
+    state: LoopState = LoopState()
 
 
 W = TypeVar("W", bound=Weights)
@@ -59,12 +57,16 @@ def load(path: Path, kind: type[W]) -> tuple[W, dict[str, Tensor]]:
         content = stored_json(file.metadata(), path, FORMAT_VERSION)
         # Copies, or the file would stay mapped and Windows could not replace it.
         tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-    with validated(path):
+    with wrap_file_errors(path, "has damaged metadata", KeyError, TypeError), validated(path):
+        migrate(content, tensors)
+        plan, spec = content["plan"], content["plan"]["spec"]
+        plan["recipe"] = restored(named_recipes(), plan["recipe"])
+        spec["architecture"] = restored(named_models(), spec["architecture"])
         return kind.model_validate(content), tensors
 
 
 def weights_file(run: StrPath) -> Path:
-    """From a run folder, its weights file, or the model.onnx beside that."""
+    """Finds the weights, given a run folder, its weights file or its model file."""
     path = Path(run)
     if path.suffix != ".safetensors":
         path = (path.parent if path.is_file() else path) / WEIGHTS_FILE
@@ -77,13 +79,21 @@ def load_weights(run: StrPath) -> tuple[Weights, dict[str, Tensor]]:
     return load(weights_file(run), Weights)
 
 
-def load_model(run: StrPath) -> Model:
-    record, tensors = load_weights(run)
-    model = Model(record.plan)
-    if record.plan.pruned:
+def model_from(spec: ModelSpec, tensors: dict[str, Tensor]) -> Model:
+    model = Model(spec)
+    if spec.pruned:
         take_widths(model, tensors)
     model.load_state_dict(tensors)
-    return model.eval()
+    return model
+
+
+def load_model(run: StrPath) -> Model:
+    record, tensors = load_weights(run)
+    return model_from(record.plan.spec, tensors).eval()
+
+
+def prefixed(tensors: dict[str, Tensor], name: str) -> dict[str, Tensor]:
+    return {f"{name}/{key}": value for key, value in tensors.items()}
 
 
 def section(tensors: dict[str, Tensor], name: str) -> dict[str, Tensor]:
@@ -92,22 +102,3 @@ def section(tensors: dict[str, Tensor], name: str) -> dict[str, Tensor]:
         for key, value in tensors.items()
         if key.startswith(f"{name}/")
     }
-
-
-@torch.no_grad()
-def start_from(model: Model, earlier: Weights, tensors: dict[str, Tensor]) -> None:
-    """Copy every layer that fits. Classes keep what was learned about them by name."""
-    own = model.state_dict()
-    known = {name.casefold(): row for row, name in enumerate(earlier.plan.class_names)}
-    class_layers = model.network.class_layers()
-    by_class = {name for name, layer in model.named_modules() if layer in class_layers}
-    for name in own.keys() & tensors.keys():
-        old, new = tensors[name], own[name]
-        if name.rpartition(".")[0] not in by_class:
-            if old.shape == new.shape:
-                new.copy_(old)
-        elif old.shape[1:] == new.shape[1:]:
-            new[len(model.plan.class_names) :] = old[len(earlier.plan.class_names) :]
-            for row, class_name in enumerate(model.plan.class_names):
-                if class_name.casefold() in known:
-                    new[row] = old[known[class_name.casefold()]]

@@ -16,7 +16,7 @@ from specks.runtime.prepare import prepare
 from specks.sources.depth import ValueRange, common_white
 from specks.sources.reader import read_image, read_preview
 from specks.threads import map_ahead
-from specks.training.plan import Levels
+from specks.training.model import Levels
 
 _FRAMES_SURVEYED = 48
 _COLOUR_NOISE = 2  # grey video saved as colour differs this much between channels

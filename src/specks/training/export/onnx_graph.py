@@ -19,14 +19,14 @@ _TOLERANCE = 0.01  # in logits and in strides
 
 
 def _tile(model: Model, frame: NDArray, columns: int, rows: int) -> NDArray:
-    """A corner of the frame, its sides counted in the network's multiples."""
+    """Cuts a corner of the frame, with sides counted in the network's multiples."""
     tiling = model.tiling()
     x, y = (tiles.Span(0, count * tiling.multiple, 0, 0) for count in (columns, rows))
     return tiles.cut(frame, x, y, tiling.fill)[None]
 
 
 def export(model: Model, frame: NDArray) -> tuple[bytes, Session]:
-    """The graph, running. It must agree with PyTorch on parts of a prepared `frame`."""
+    """Returns the graph and a session of it, checked against PyTorch on a prepared `frame`."""
     deployed, graph = Deployed(model), io.BytesIO()
     outputs = [f"stride{stride}" for stride in model.network.strides]
     axes = {name: {0: "tiles", 2: f"{name}_rows", 3: f"{name}_columns"} for name in outputs}

@@ -1,20 +1,20 @@
 """The papers' batches: whole frames, four to a mosaic."""
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from specks import boxes
-from specks.training import colour
-from specks.training.batches import Batch, Sampler, for_opencv
+from specks.training.data import colour
+from specks.training.data.batches import Batch, Sampler, for_opencv
+from specks.training.data.pool import FramePool
 from specks.training.plan import Plan
-from specks.training.pool import FramePool
-from specks.training.recipes import FrameRecipe
 
-_MIN_VISIBLE = 0.1
+if TYPE_CHECKING:
+    from specks.training.recipes.frames import FrameRecipe
 
 
 class _Picture(NamedTuple):
@@ -24,10 +24,11 @@ class _Picture(NamedTuple):
 
 
 class MosaicSampler(Sampler):
-    def __init__(self, plan: Plan, pool: FramePool, *, rank: int = 0, ranks: int = 1) -> None:
-        super().__init__(plan, pool, rank=rank, ranks=ranks)
-        assert isinstance(plan.recipe, FrameRecipe)
-        self._recipe = plan.recipe
+    def __init__(
+        self, recipe: "FrameRecipe", plan: Plan, pool: FramePool, rank: int, ranks: int
+    ) -> None:
+        super().__init__(plan, pool, rank, ranks)
+        self._recipe = recipe
         self.steps_per_epoch = math.ceil(len(pool.samples) / plan.batch)
 
     def _frame(self, row: int) -> _Picture:
@@ -35,13 +36,13 @@ class MosaicSampler(Sampler):
         return _Picture(self.pool.frames[row], self.xyxy[rows], rows)
 
     def _mosaic(self, first: int, rng: np.random.Generator) -> _Picture:
-        """Four frames that meet at a random point of a canvas twice the input's size."""
+        """Joins four frames at a random point of a canvas twice the input's size."""
         parts = [
             self._frame(row) for row in rng.permutation([first, *rng.choice(self.pool.rows, 3)])
         ]
         size = 2 * np.array(self.plan.input_wh)
         canvas = np.empty((size[1], size[0], *parts[0].pixels.shape[2:]), parts[0].pixels.dtype)
-        canvas[:] = self.plan.fill
+        canvas[:] = self.plan.spec.fill
         meeting, placed = (rng.uniform(0.25, 0.75, 2) * size).astype(int), []
         for part, before in zip(parts, [(1, 1), (0, 1), (1, 0), (0, 0)], strict=True):
             part_wh = np.array(part.pixels.shape[1::-1])
@@ -55,7 +56,7 @@ class MosaicSampler(Sampler):
         )
 
     def _moved(self, picture: _Picture, rng: np.random.Generator) -> _Picture:
-        """Turned, zoomed, shifted and flipped onto the input's size."""
+        """Turns, zooms, shifts and flips a picture onto the input's size."""
         recipe, size = self._recipe, np.array(self.plan.input_wh)
         height, width = picture.pixels.shape[:2]
         angle, zoom = rng.uniform(-1, 1) * recipe.degrees, 1 + rng.uniform(-1, 1) * recipe.zoom
@@ -70,9 +71,11 @@ class MosaicSampler(Sampler):
         )
         corners = corners @ linear.T + shift
         xyxy = boxes.clip(np.c_[corners.min(1), corners.max(1)], *size)
-        seen = boxes.area(xyxy) > _MIN_VISIBLE * boxes.area(picture.xyxy) * zoom**2
+        seen = boxes.area(xyxy) > recipe.min_visible * boxes.area(picture.xyxy) * zoom**2
         pixels = self.warp(picture.pixels, for_opencv(np.c_[linear, shift]), self.plan.input_wh)
-        shares = pixels.reshape(size[1], size[0], -1) * np.float32(1 / self.plan.preparation.white)
+        shares = pixels.reshape(size[1], size[0], -1) * np.float32(
+            1 / self.plan.spec.preparation.white
+        )
         return _Picture(shares, xyxy[seen], picture.rows[seen])
 
     def _picture(self, row: int, rng: np.random.Generator, with_mosaic: bool) -> _Picture:

@@ -11,8 +11,8 @@ from specks.evaluation.precision import MIN_CONFIDENCE, AveragePrecision
 from specks.runtime.card import Preparation
 from specks.runtime.detector import Detector
 from specks.threads import map_ahead
+from specks.training.data.pool import frames_that_fit
 from specks.training.data.survey import load_prepared
-from specks.training.pool import frames_that_fit
 
 _MAX_FRAMES, _MAX_PIXELS = 300, 1_000_000_000
 _WATCH_SHARE, _FINAL_SHARE = 0.01, 0.06  # of a budget in minutes
@@ -51,7 +51,7 @@ class Validation:
         return pixels
 
     def fit_into(self, budget_s: float, detector: Detector) -> None:
-        """Keep only as many frames as a slow model can score in a small part of the budget."""
+        """Keeps only as many frames as a slow model can score in a small part of the budget."""
         self.find([detector], self.watched[:1], 1)  # the first call sets things up
         began = time.perf_counter()
         self.find([detector], self.watched[:1], 1)
@@ -63,7 +63,7 @@ class Validation:
     def find(
         self, detectors: Sequence[Detector], samples: list[Sample], least: float = MIN_CONFIDENCE
     ) -> list[list[Detections]]:
-        """Each detector's findings in each sample."""
+        """Returns each detector's findings in each sample."""
         findings: list[list[Detections]] = [[] for _ in detectors]
         for sample, frame in zip(samples, map_ahead(self.frame, samples), strict=True):
             for own, detector in zip(findings, detectors, strict=True):

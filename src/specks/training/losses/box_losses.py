@@ -1,11 +1,12 @@
 """Losses between predicted and true boxes, each (n, 4) as x1, y1, x2, y2."""
 
 import math
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-from specks.networks.yolo import BoxLoss
+BoxLoss = Literal["ciou", "eiou", "mpdiou", "shape-iou", "wiou-v1", "wiou-v2", "wiou-v3"]
 
 _EPSILON = 1e-7
 _WISE_ALPHA, _WISE_DELTA, _WISE_GAMMA = 1.9, 3.0, 0.5

@@ -9,18 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from specks.training.data.pool import FramePool
+from specks.training.losses.assignment import Targets
+from specks.training.losses.base import Predictions
 from specks.training.plan import Plan
-from specks.training.pool import FramePool
-
-
-class Targets(NamedTuple):
-    """The boxes of a whole batch, in one table."""
-
-    image: Tensor  # (n,)
-    xyxy: Tensor  # (n, 4)
-    class_id: Tensor  # (n,)
-    ignored: Tensor  # (n,): neither object nor background, such as a sliver at a crop's edge
-    certainty: Tensor  # (n,): 1 for a label, less for a teacher's finding
 
 
 class Batch(NamedTuple):
@@ -34,7 +26,7 @@ class Batch(NamedTuple):
 
 
 def for_opencv(matrices: NDArray) -> NDArray:
-    """(..., 2, 3) maps between corner coordinates, as maps between pixel centres."""
+    """Turns (..., 2, 3) maps between corner coordinates into maps between pixel centres."""
     shifted = matrices.copy()
     shifted[..., 2] += (matrices[..., :2].sum(-1) - 1) / 2
     return shifted
@@ -45,11 +37,11 @@ class Sampler(ABC):
 
     steps_per_epoch: int
 
-    def __init__(self, plan: Plan, pool: FramePool, *, rank: int = 0, ranks: int = 1) -> None:
+    def __init__(self, plan: Plan, pool: FramePool, rank: int, ranks: int) -> None:
         self.plan, self.pool, self._rank = plan, pool, rank
         self.size = -(-plan.batch // ranks)
         self.memory = np.empty((0, 3))
-        samples, how = pool.samples, plan.preparation
+        samples, how = pool.samples, plan.spec.preparation
         scales = np.array([how.scale_for(sample.width, sample.height) for sample in samples])
         self.frames_wh = np.array([(s.width, s.height) for s in samples]) * scales[:, None]
         # The boxes of all frames at working scale: frame i has rows first[i] to first[i + 1].
@@ -64,8 +56,11 @@ class Sampler(ABC):
             plan.batch * np.prod(plan.input_wh) / (self.frames_wh.prod(1) / scales**2).mean()
         )
 
-    def batch(self, step: int, progress: float) -> Batch:
+    def load_frames(self, step: int) -> None:
         self.pool.advance(int(step * self._frames_per_step))
+
+    def batch(self, step: int, progress: float) -> Batch:
+        self.load_frames(step)
         return self._draw(np.random.default_rng([self.plan.seed, step, self._rank]), step, progress)
 
     def _batch_of(
@@ -82,14 +77,14 @@ class Sampler(ABC):
         return Batch(torch.from_numpy(pixels), Targets(*map(torch.from_numpy, columns)))
 
     def warp(self, pixels: NDArray, matrix: NDArray, wh: tuple[int, int]) -> NDArray:
-        return cv2.warpAffine(pixels, matrix, wh, borderValue=self.plan.fill)
+        return cv2.warpAffine(pixels, matrix, wh, borderValue=self.plan.spec.fill)
 
-    def strain(self, step: int) -> float:
-        """From 0 to 1: how much to do against learning the objects by heart."""
+    def regularization(self, step: int) -> float:
+        """Returns how much to do against overfitting, from 0 to 1."""
         return 0
 
-    def note_mistakes(self, image: NDArray, points: NDArray) -> None:  # noqa: B027
-        """Told where the last batch drew confident false alarms, or objects were missed."""
+    def observe(self, predictions: Predictions, targets: Targets) -> None:  # noqa: B027
+        """Receives what the network made of the last batch."""
 
     @abstractmethod
     def _draw(self, rng: np.random.Generator, step: int, progress: float) -> Batch: ...

@@ -8,16 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from specks.networks.base import Network
-from specks.training.recipes import FrameRecipe, Recipe
+from specks.training.recipes.base import Recipe
 
 _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
-_MORE_DECAY = 3  # at the most strain
-_WARMUP_STEPS = 40
-_MOST_WARMUP = 0.2  # of the budget
 
 
 def orthogonalised(matrices: list[Tensor]) -> list[Tensor]:
-    """Each wide matrix with its singular values brought near 1. All have as many rows.
+    """Brings the singular values of wide matrices, which all have as many rows, near 1.
 
     The Newton-Schulz iteration runs on the small Gram matrices, together and in float32.
     """
@@ -36,7 +33,7 @@ def orthogonalised(matrices: list[Tensor]) -> list[Tensor]:
 
 
 def _as_matrix(weights: Tensor) -> Tensor:
-    """A view, for channels-last convolution weights."""
+    """Returns a view of channels-last convolution weights."""
     return weights.permute(0, 2, 3, 1).view(len(weights), -1)
 
 
@@ -71,14 +68,29 @@ class Muon(torch.optim.Optimizer):
 
 
 def optimizers_for(recipe: Recipe, network: Network) -> list[torch.optim.Optimizer]:
+    """Pretrained weights get AdamW at a low rate, since Muon's large steps would erase them."""
+    gentle = network.pretrained_parameters() if recipe.pretrained_share < 1 else []
+    optimizers = _optimizers_except(set(gentle), recipe, network)
+    if gentle:
+        rate = recipe.learning_rate * recipe.pretrained_share
+        optimizers.append(torch.optim.AdamW(gentle, rate, weight_decay=0, fused=True))
+    return optimizers
+
+
+def _optimizers_except(
+    left_out: set[nn.Parameter], recipe: Recipe, network: Network
+) -> list[torch.optim.Optimizer]:
     rate, momentum, decay = recipe.learning_rate, recipe.momentum, recipe.weight_decay
-    named = list(network.named_parameters())
+    named = [(name, w) for name, w in network.named_parameters() if w not in left_out]
     if recipe.optimizer == "muon":
         # Hidden, dense convolutions: those that a BatchNorm follows are free in their scale.
         hidden = [
             layer.weight
             for layer in network.modules()
-            if isinstance(layer, nn.Conv2d) and layer.bias is None and layer.groups == 1
+            if isinstance(layer, nn.Conv2d)
+            and layer.bias is None
+            and layer.groups == 1
+            and layer.weight not in left_out
         ]
         others = [weights for _, weights in named if not any(weights is own for own in hidden)]
         return [
@@ -102,21 +114,18 @@ def set_schedule(
     step: int,
     steps_per_epoch: int,
     progress: float,
-    strain: float = 0,
+    regularization: float = 0,
 ) -> None:
     """The rate falls with the share of the budget that is spent, after a warm-up."""
     left = 1 - progress if recipe.schedule == "linear" else (1 + math.cos(math.pi * progress)) / 2
     share = recipe.final_share + (1 - recipe.final_share) * left
-    warmup, first_momentum, first_bias_rate = float(_WARMUP_STEPS), recipe.momentum, 0.0
-    if isinstance(recipe, FrameRecipe):
-        warmup = max(recipe.warmup_epochs * steps_per_epoch, 1)
-        first_momentum, first_bias_rate = recipe.warmup_momentum, recipe.warmup_bias_rate
-    warm = min(max((step + 1) / warmup, progress / _MOST_WARMUP), 1)
+    warmup, first_momentum, first_bias_rate = recipe.warmup(steps_per_epoch)
+    warm = min(max((step + 1) / warmup, progress / recipe.most_warmup), 1)
     for optimizer in optimizers:
         for group in optimizer.param_groups:
             first_rate = first_bias_rate if group.get("is_bias") else 0
             group["lr"] = first_rate + (optimizer.defaults["lr"] * share - first_rate) * warm
             if isinstance(optimizer, Muon):
-                group["weight_decay"] = recipe.weight_decay * (1 + _MORE_DECAY * strain)
+                group["weight_decay"] = recipe.muon_decay(regularization)
             if "momentum" in group:
                 group["momentum"] = first_momentum + (recipe.momentum - first_momentum) * warm

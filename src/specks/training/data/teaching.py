@@ -26,13 +26,13 @@ _SAME_PLACE_IOU = 0.3
 
 
 def certainty(confidence: NDArray, threshold: NDArray) -> NDArray:
-    """Models differ in how high their confidences run. This is a half at the threshold for all."""
+    """Maps a confidence to a certainty that is a half at the model's threshold."""
     level = confidence.clip(1e-4, 1 - 1e-4)
     return 1 / (1 + ((1 - level) / level * threshold / (1 - threshold + 1e-4)) ** _SHARPNESS)
 
 
 def taught(sample: Sample, found: Detections, sure: NDArray, *, is_labelled: bool) -> Sample:
-    """Where there are labels, they and the teacher count half each."""
+    """Adds a teacher's findings to a sample. Labels and teacher count half each."""
     label = greedy(found.xyxy, sample.xyxy, found.class_id, sample.class_id)
     hit = label != UNMATCHED
     xyxy, agreed = sample.xyxy.copy(), np.zeros(len(sample.xyxy))
@@ -70,7 +70,7 @@ class Teacher:
         return table
 
     def label(self, dataset: Dataset, training: list[Sample]) -> list[Sample]:
-        """The training samples and the unlabelled frames, less copies of the set's own images."""
+        """Labels the training samples, and the unlabelled frames that are not in the set."""
         table, thresholds = self._class_ids(dataset), np.array(self._detector.card.thresholds)
         copies = identical_files(self._unlabelled, dataset.samples)
         samples = training + [sample for sample in self._unlabelled if sample not in copies]

@@ -18,7 +18,7 @@ def frames_that_fit(samples: list[Sample], how: Preparation, budget_bytes: float
 
 
 class FramePool:
-    """All the frames if they fit; otherwise a window that moves through them in a seeded order.
+    """It holds all the frames if they fit, or else a window that moves through them.
 
     What it holds depends only on how many frames have been replaced, so a run resumes exactly.
     """

@@ -12,26 +12,26 @@ from specks.errors import SpecksError
 
 
 @dataclass(frozen=True)
-class Team:
+class DistributedContext:
     device: torch.device
     rank: int = 0
-    size: int = 1
+    world_size: int = 1
 
     @property
-    def leads(self) -> bool:
-        """The leader alone validates, watches the clock and writes files."""
+    def is_main(self) -> bool:
+        """The main process alone validates, watches the clock and writes files."""
         return self.rank == 0
 
-    def largest(self, *values: float) -> list[float]:
-        """Each value's maximum over the processes."""
-        if self.size == 1:
+    def all_max(self, *values: float) -> list[float]:
+        """Returns each value's maximum over the processes."""
+        if self.world_size == 1:
             return list(values)
         shared = torch.tensor(values, dtype=torch.float64, device=self.device)
         distributed.all_reduce(shared, distributed.ReduceOp.MAX)
         return shared.tolist()
 
-    def sharing_gradients(self, model: nn.Module) -> nn.Module:
-        return model if self.size == 1 else nn.parallel.DistributedDataParallel(model)
+    def wrap(self, model: nn.Module) -> nn.Module:
+        return model if self.world_size == 1 else nn.parallel.DistributedDataParallel(model)
 
 
 def _device(name: str) -> torch.device:
@@ -50,16 +50,16 @@ def _device(name: str) -> torch.device:
 
 
 @contextmanager
-def join_team(device_name: str) -> Iterator[Team]:
+def join_processes(device_name: str) -> Iterator[DistributedContext]:
     device = _device(device_name)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Team(device)
+        yield DistributedContext(device)
         return
     distributed.init_process_group(
         "nccl" if device.type == "cuda" and distributed.is_nccl_available() else "gloo"
     )
     try:
-        yield Team(device, distributed.get_rank(), distributed.get_world_size())
+        yield DistributedContext(device, distributed.get_rank(), distributed.get_world_size())
         distributed.barrier()  # a process that exits straight after its last exchange can abort
     finally:
         distributed.destroy_process_group()

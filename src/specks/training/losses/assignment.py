@@ -6,12 +6,21 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from specks.training.batches import Targets
-from specks.training.box_losses import Overlap
+from specks.training.losses.box_losses import Overlap
 
 _TOP_CELLS, _SCORE_POWER, _IOU_POWER = 10, 0.5, 6
 # A head takes objects from 3 to 10 of its cells long, so that neighbouring heads overlap.
 _FEWEST_CELLS, _MOST_CELLS = 3.0, 10.0
+
+
+class Targets(NamedTuple):
+    """The boxes of a whole batch, in one table."""
+
+    image: Tensor  # (n,)
+    xyxy: Tensor  # (n, 4)
+    class_id: Tensor  # (n,)
+    ignored: Tensor  # (n,): neither object nor background, such as a sliver at a crop's edge
+    certainty: Tensor  # (n,): 1 for a label, less for a teacher's finding
 
 
 class Grid(NamedTuple):
@@ -21,8 +30,8 @@ class Grid(NamedTuple):
     strides: Tensor  # (A,)
 
     def boxes(self, cell: Tensor, distances: Tensor) -> Tensor:
-        centres, reach = self.centres[cell], distances * self.strides[cell, None]
-        return torch.cat([centres - reach[:, :2], centres + reach[:, 2:]], 1)
+        centres, pixels = self.centres[cell], distances * self.strides[cell, None]
+        return torch.cat([centres - pixels[:, :2], centres + pixels[:, 2:]], 1)
 
     def distances(self, cell: Tensor, xyxy: Tensor) -> Tensor:
         centres = self.centres[cell]

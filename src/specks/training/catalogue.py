@@ -1,0 +1,48 @@
+"""The detectors and the recipes by name."""
+
+import pkgutil
+from collections.abc import Mapping
+from importlib import import_module
+from types import ModuleType
+from typing import Any, TypeVar
+
+from specks.errors import SpecksError, validated
+from specks.training import architectures, recipes
+from specks.training.architectures.base import Architecture
+from specks.training.recipes.base import Recipe
+
+Part = TypeVar("Part", bound=Architecture | Recipe)
+
+
+def _offered(package: ModuleType, table: str) -> dict[str, Any]:
+    found = pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
+    tables = (getattr(import_module(module.name), table, {}) for module in found)
+    return {name: part for own in tables for name, part in own.items()}
+
+
+def named_models() -> dict[str, Architecture]:
+    return _offered(architectures, "MODELS")
+
+
+def named_recipes() -> dict[str, Recipe]:
+    return _offered(recipes, "RECIPES")
+
+
+def preset(
+    presets: Mapping[str, Part], what: str, name: str, changes: Mapping[str, object]
+) -> Part:
+    """Returns a named model or recipe, with some of its options changed."""
+    if name not in presets:
+        raise SpecksError(f"unknown {what} {name!r}; choose from {', '.join(presets)}")
+    base = presets[name]
+    known = [key for key in type(base).model_fields if key != "kind"]
+    if unknown := [key for key in changes if key not in known]:
+        raise SpecksError(f"{what} {name} has no option {unknown[0]!r}; it has {', '.join(known)}")
+    with validated(f"{what} {name}"):
+        return base.model_validate(base.model_dump() | dict(changes))  # type: ignore[return-value]
+
+
+def restored(presets: Mapping[str, Part], stored: dict[str, Any]) -> Part:
+    """Rebuilds a stored architecture or recipe, as the class that its `kind` names."""
+    classes = {part.kind: type(part) for part in presets.values()}
+    return classes[stored["kind"]].model_validate(stored)  # type: ignore[return-value]

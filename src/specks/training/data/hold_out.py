@@ -1,0 +1,48 @@
+"""Which of a set's images train, and which validate."""
+
+import hashlib
+
+import numpy as np
+
+from specks.datasets.dataset import Dataset, Sample, class_counts
+from specks.datasets.similarity import identical_files
+from specks.datasets.split import hold_out_validation
+from specks.errors import FileError, TooFewToSplit
+from specks.progress import log
+
+
+def labels_digest(dataset: Dataset) -> str:
+    digest = hashlib.sha256(repr(dataset.class_names).encode())
+    for sample in dataset.samples:
+        digest.update(
+            repr((sample.name, sample.split)).encode()
+            + sample.xyxy.tobytes()
+            + sample.class_id.tobytes()
+        )
+    return digest.hexdigest()
+
+
+def training_and_validation(dataset: Dataset) -> tuple[list[Sample], list[Sample]]:
+    """Returns the set's own splits, or a hold-out that is the same for every seed."""
+    training, held = dataset.split("train", None), dataset.split("val", "test")
+    if copies := identical_files(training, held):
+        example = next(s for s in training if s in copies).image
+        log.warning(
+            "%d training images, such as %s, are in val or test too, and are left out",
+            len(copies),
+            example,
+        )
+        training = [sample for sample in training if sample not in copies]
+    if not any(sample.is_object.any() for sample in training):
+        raise FileError(dataset.path, "has no labelled objects to train on")
+    validation = dataset.split("val")
+    if not any(sample.is_object.any() for sample in validation):
+        try:
+            training, validation = hold_out_validation(training)
+        except TooFewToSplit:
+            log.warning("too few images to hold any out: scores come from the training images")
+            return training, training
+    counts = [class_counts(part, len(dataset.class_names)) for part in (training, validation)]
+    for class_id in np.flatnonzero((counts[0] == 0) & (counts[1] > 0)):
+        log.warning("class %r has no box to train on", dataset.class_names[class_id])
+    return training, validation

@@ -1,0 +1,209 @@
+"""A training from start to finish: set-up, the loop, and the stages that make the model file."""
+
+import time
+from dataclasses import replace
+
+import torch
+
+from specks.datasets.dataset import Dataset, class_counts
+from specks.datasets.load import load_dataset
+from specks.errors import FileError
+from specks.evaluation.scores import Evaluation
+from specks.files import StrPath, write_atomically
+from specks.progress import clock, log
+from specks.reports.evaluation import write_evaluation_report
+from specks.training import finetuning, planning, pruning, storage
+from specks.training.control import Control
+from specks.training.data.hold_out import labels_digest, training_and_validation
+from specks.training.data.pool import FramePool
+from specks.training.data.teaching import Teacher
+from specks.training.engine.distributed import DistributedContext, join_processes
+from specks.training.engine.learner import Learner
+from specks.training.engine.loop import Loop
+from specks.training.engine.validation import Validation
+from specks.training.export.calibration import calibrate
+from specks.training.export.exporter import ModelExporter
+from specks.training.export.onnx_graph import with_card
+from specks.training.folder import RunFolder
+from specks.training.model import Model
+from specks.training.request import TrainingRequest
+from specks.training.storage import Checkpoint, LoopState, Weights
+
+
+def run_training(
+    data: StrPath | Dataset,
+    run: RunFolder,
+    request: TrainingRequest,
+    control: Control,
+    device: str,
+    *,
+    resume: bool,
+) -> None:
+    # The caller's random state is left as it was, and a seeded run repeats on a GPU too.
+    with (
+        join_processes(device) as context,
+        torch.random.fork_rng(devices=[]),
+        torch.backends.cudnn.flags(enabled=True, deterministic=True),
+    ):
+        trainer = Trainer(data, run, request, control, context)
+        if resume and run.checkpoint.exists():
+            trainer.resume()
+        elif resume and run.model.exists():
+            trainer.require_same_run(storage.load_weights(run)[0])
+            log.info("%s is finished already", run.path)
+        else:
+            trainer.start()
+
+
+class Trainer:
+    def __init__(
+        self,
+        data: StrPath | Dataset,
+        run: RunFolder,
+        request: TrainingRequest,
+        control: Control,
+        context: DistributedContext,
+    ) -> None:
+        self._run, self._request, self._control, self._context = run, request, control, context
+        self._teacher = Teacher(request.teacher, request.unlabelled) if request.teacher else None
+        self._dataset = data if isinstance(data, Dataset) else load_dataset(data).require_sound()
+        self._digest = labels_digest(self._dataset)
+        self._digest += self._teacher.identity if self._teacher else ""
+
+    def require_same_run(self, record: Weights) -> None:
+        planning.require_same_settings(self._request, record.plan)
+        if record.labels_digest not in ("", self._digest):
+            cause = f"has other images, labels or another teacher than {self._run.path} began with"
+            raise FileError(self._dataset.path, f"{cause}; start a new run")
+
+    def _load_samples(self) -> None:
+        self._training, self._held_out = training_and_validation(self._dataset)
+        self._is_labelled = class_counts(self._training, len(self._dataset.class_names)) > 0
+        if self._teacher:
+            began = time.monotonic()
+            self._training = self._teacher.label(self._dataset, self._training)
+            # A slow teacher must not use up the budget.
+            started = self._control.started + time.monotonic() - began
+            self._control = replace(self._control, started=started)
+
+    def start(self) -> None:
+        request, source = self._request, self._request.start_from
+        earlier, tensors = storage.load_weights(source) if source else (None, {})
+        earlier_spec = earlier.plan.spec if earlier else None
+        # Wrong options are refused before the slow part.
+        planning.choose_architecture(request, earlier_spec)
+        planning.choose_recipe(request)
+        self._load_samples()
+        names = self._dataset.class_names
+        plan, pool = planning.make_plan(request, names, self._training, earlier_spec)
+        torch.default_generator.manual_seed(plan.seed)
+        model = Model(plan.spec)
+        if earlier_spec:
+            finetuning.start_from(model, earlier_spec, tensors)
+        else:
+            model.network.fetch_pretrained()
+        if request.prune:
+            pruning.prune(model, request.prune)
+        inherited = earlier.model_dump(include={"trained_on", "tuned_on"}) if earlier else {}
+        record = Checkpoint(plan=plan, labels_digest=self._digest, **inherited)
+        self._train(record, Learner(model, plan, pool, self._context))
+
+    def resume(self) -> None:
+        record, tensors = storage.load(self._run.checkpoint, Checkpoint)
+        self.require_same_run(record)
+        self._load_samples()
+        plan = record.plan
+        pool = FramePool(self._training, plan.spec.preparation, plan.seed)
+        model = storage.model_from(plan.spec, storage.section(tensors, "model"))
+        learner = Learner(model, plan, pool, self._context)
+        learner.restore(tensors)
+        # The export needs the last step's frames, even if no step is left to take.
+        learner.sampler.load_frames(max(record.state.step - 1, 0))
+        self._train(record, learner)
+
+    def _train(self, record: Checkpoint, learner: Learner) -> None:
+        plan, pool, context = record.plan, learner.sampler.pool, self._context
+        pool.fingerprints.update(
+            record.trained_on, self._teacher.trained_on if self._teacher else ()
+        )
+        validation = Validation(self._held_out, plan.spec.preparation)
+        if plan.minutes:
+            validation.fit_into(60 * plan.minutes, learner.averaged.detector())
+
+        def record_at(state: LoopState) -> Checkpoint:
+            trained_on = tuple(sorted(pool.fingerprints))
+            tuned_on = tuple(sorted(validation.fingerprints.union(record.tuned_on)))
+            changes = {"state": state, "trained_on": trained_on, "tuned_on": tuned_on}
+            return record.model_copy(update=changes)
+
+        def save(state: LoopState) -> None:
+            storage.save(self._run.checkpoint, record_at(state), learner.state())
+
+        context.all_max(0)  # Every process has looked at the folder before the main one writes.
+        if context.is_main:
+            facts = _facts(learner, validation)
+            log.info("%s", "; ".join(f"{name.lower()}: {value}" for name, value in facts.items()))
+            save(record.state)
+            self._run.mark_current()
+        loop = Loop(learner, validation, context, record.state, self._control, save)
+        loop.run()
+        if context.is_main:
+            exporter = ModelExporter(learner.best.cpu(), pool, validation, int8=plan.int8)
+            self._finish(record_at(loop.state), learner, validation, exporter)
+
+    def _finish(
+        self, record: Checkpoint, learner: Learner, validation: Validation, exporter: ModelExporter
+    ) -> None:
+        """Completes the model's card, and writes the run's files."""
+        samples, findings, state = validation.samples, exporter.findings, record.state
+        card = calibrate(learner.best.card(), samples, findings, self._is_labelled)
+        card = card.model_copy(update=record.model_dump(include={"trained_on", "tuned_on"}))
+
+        rows = frozenset(range(len(samples)))
+        evaluation = Evaluation(
+            samples,
+            findings,
+            card.thresholds,
+            "val",
+            tuned_on=rows,
+            stop_threshold=card.stop_threshold,
+        )
+        if validation.fingerprints.issubset(record.trained_on):
+            evaluation = replace(evaluation, split="train", trained_on=rows, tuned_on=frozenset())
+        epochs, size = state.step / learner.sampler.steps_per_epoch, self._context.world_size
+        processes = f", {size} processes" if size > 1 else ""
+        facts = _facts(learner, validation) | {
+            "Precision": "INT8" if exporter.is_int8 else "float",
+            "Data": self._dataset.path,
+            "Training": f"{state.step} steps, {epochs:.1f} epochs, seed {record.plan.seed}",
+            "Time": f"{clock(state.seconds)} on {self._context.device.type}{processes}",
+        }
+        weights = Weights(**{name: getattr(record, name) for name in Weights.model_fields})
+        with self._run.publishing() as new:
+            write_atomically(new.model, with_card(exporter.graph, card))
+            storage.save(new.weights, weights, learner.best.state_dict())
+            title = f"Training report: {self._run.path.resolve().name}"
+            write_evaluation_report(
+                new.report, evaluation, title=title, facts=facts, history=state.history
+            )
+        log.info(
+            "validation mAP50 %.3f, mAP50-95 %.3f, in %s",
+            evaluation.overall["map50"],
+            evaluation.overall["map50_95"],
+            facts["Precision"],
+        )
+
+
+def _facts(learner: Learner, validation: Validation) -> dict[str, object]:
+    plan, model, training = learner.plan, learner.model, learner.sampler.pool.samples
+    how, parameters = plan.spec.preparation, sum(weights.numel() for weights in model.parameters())
+    scale = f"long side {how.long_side} px" if how.long_side else f"scale {how.scale:g}"
+    gamma = f", gamma {how.gamma:g}" if how.gamma != 1 else ""
+    strides = ", ".join(map(str, model.network.strides))
+    colour = "grey" if how.channels == 1 else "colour"
+    return {
+        "Model": f"{plan.spec.name}, {parameters:,} parameters, strides {strides}",
+        "Input": f"{how.white.bit_length()}-bit {colour}, {scale}{gamma}",
+        "Batches": "{} of {}×{} px".format(plan.batch, *plan.input_wh),
+        "Images": f"{len(training)} to train, {len(validation.samples)} to validate",
+    }

@@ -1,0 +1,1 @@
+"""Loss functions, and the assignment of boxes to output cells."""

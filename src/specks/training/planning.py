@@ -1,0 +1,103 @@
+"""From what the user asked for, and their data, to a plan."""
+
+from specks.datasets.dataset import Sample
+from specks.errors import SpecksError
+from specks.runtime.card import Preparation
+from specks.training.architectures.base import Architecture
+from specks.training.catalogue import named_models, named_recipes, preset
+from specks.training.data.object_stats import ObjectStats
+from specks.training.data.pool import FramePool
+from specks.training.data.survey import appearance_of, channels_and_white, levels_of
+from specks.training.model import ModelSpec
+from specks.training.plan import Plan
+from specks.training.recipes.base import Recipe
+from specks.training.request import TrainingRequest
+
+
+def choose_architecture(
+    request: TrainingRequest, earlier: ModelSpec | None = None
+) -> tuple[str, Architecture]:
+    if earlier is None:
+        name = request.model or "speck"
+        return name, preset(named_models(), "model", name, request.options)
+    name = earlier.name
+    if request.model not in (None, name):
+        raise SpecksError(f"cannot train {request.model} from the weights of {name}")
+    if request.prune and not earlier.architecture.can_be_pruned:
+        raise SpecksError(f"{name} cannot be pruned; to shrink {name}, give it as --teacher")
+    if earlier.pruned and request.options:
+        raise SpecksError("a pruned model's options cannot change")
+    return name, preset({name: earlier.architecture}, "model", name, request.options)
+
+
+def choose_recipe(request: TrainingRequest) -> tuple[str, Recipe]:
+    name = request.recipe or "fast"
+    return name, preset(named_recipes(), "recipe", name, request.recipe_options)
+
+
+def require_same_settings(request: TrainingRequest, plan: Plan) -> None:
+    """A run resumes with the settings that it began with, so other ones are refused."""
+    spec = plan.spec
+    stored = plan.model_dump(include={"minutes", "epochs", "seed", "int8"})
+    stored |= {"model": spec.name, "recipe": plan.recipe_name, "gamma": spec.preparation.gamma}
+    for name, value in stored.items():
+        if getattr(request, name) not in (None, value):
+            raise SpecksError(
+                f"the run began with {name} {value}; resume it without giving another"
+            )
+    for what, name, part, changes in (
+        ("model", spec.name, spec.architecture, request.options),
+        ("recipe", plan.recipe_name, plan.recipe, request.recipe_options),
+    ):
+        if preset({name: part}, what, name, changes) != part:
+            raise SpecksError(f"the run began with other {what} options; resume it without them")
+
+
+def make_plan(
+    request: TrainingRequest,
+    class_names: tuple[str, ...],
+    samples: list[Sample],
+    earlier: ModelSpec | None = None,
+) -> tuple[Plan, FramePool]:
+    """Returns the plan, and the frames that were loaded for it. `earlier` is being fine-tuned."""
+    name, architecture = choose_architecture(request, earlier)
+    recipe_name, recipe = choose_recipe(request)
+    objects, (channels, white) = ObjectStats.of(samples), channels_and_white(samples)
+    fields = {"channels": channels, "intensity_range": (0, white)}
+    fields |= recipe.scaling(objects, earlier.preparation if earlier else None)
+    if earlier:
+        fields |= earlier.preparation.model_dump(include={"channels", "gamma"})
+    how = Preparation.model_validate(fields | ({"gamma": request.gamma} if request.gamma else {}))
+
+    scale, was_pruned = objects.typical_scale(how), bool(earlier and earlier.pruned)
+    suited = architecture.options_for(objects, scale, trained=bool(earlier), pruned=was_pruned)
+    architecture = preset({name: architecture}, "model", name, suited | dict(request.options))
+    budget = recipe.budget(request.minutes, request.epochs)
+    batching = recipe.batching(objects, architecture, how, budget)
+    large_px, seed = objects.large * scale, request.seed or 0
+
+    pool = FramePool(samples, how, seed)
+    pool.advance(0)
+    frames = list(pool.frames.values())
+    spec = ModelSpec(
+        name=name,
+        architecture=architecture,
+        class_names=class_names,
+        preparation=how,
+        levels=levels_of(frames, how),
+        appearance=appearance_of(samples, frames, how.white),
+        training_window=recipe.window(batching.input_wh, large_px, architecture.multiple),
+        nms_iou=recipe.nms_iou,
+        pruned=bool(request.prune) or was_pruned,
+    )
+    plan = Plan(
+        spec=spec,
+        recipe_name=recipe_name,
+        recipe=recipe,
+        large_px=large_px,
+        seed=seed,
+        int8=architecture.int8_by_default if request.int8 is None else request.int8,
+        **batching._asdict(),
+        **budget._asdict(),
+    )
+    return plan, pool
