@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -26,8 +26,15 @@ def name_order(name: str) -> list[str | int]:
     return parts
 
 
-def walk(folder: StrPath, _above: frozenset[str] = frozenset()) -> Iterator[str]:
-    """Every file below `folder` in name order, less hidden files and operating-system clutter."""
+def walk(
+    folder: StrPath,
+    enters: Callable[[str], bool] | None = None,
+    _above: frozenset[str] = frozenset(),
+) -> Iterator[str]:
+    """Every file below `folder` in name order, less hidden files and operating-system clutter.
+
+    Subfolders for which `enters` is false are left out.
+    """
     real = os.path.realpath(folder)
     if real in _above:  # a link that leads back up
         return
@@ -36,10 +43,10 @@ def walk(folder: StrPath, _above: frozenset[str] = frozenset()) -> Iterator[str]
     for entry in entries:
         if entry.name.startswith((".", "~$")) or entry.name.casefold() in _CLUTTER:
             continue
-        if entry.is_dir():
-            yield from walk(entry.path, _above | {real})
-        else:
+        if not entry.is_dir():
             yield entry.path
+        elif enters is None or enters(entry.path):
+            yield from walk(entry.path, enters, _above | {real})
 
 
 def read_bytes(path: StrPath, limit_mb: int) -> bytes:

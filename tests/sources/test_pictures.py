@@ -1,5 +1,6 @@
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from support import write
 
 from specks import read_frames
 from specks.errors import FileError
+from specks.evaluation.evaluate import unlabelled_samples
 from specks.sources.reader import image_size, read_image
 
 RGB = np.random.default_rng(0).integers(256, size=(40, 60, 3), dtype=np.uint8)
@@ -73,6 +75,23 @@ def test_a_folder_reads_in_name_order_without_clutter(tmp_path):
         write(tmp_path / name, b"clutter")
     names = [frame.stem for frame in read_frames(tmp_path)]
     assert names == ["f2", "f10", "f1"]
+
+
+def test_files_that_may_be_pictures_are_named_when_skipped(tmp_path, caplog):
+    write(tmp_path / "a.png", RGB)
+    for name in ("b.avif", "sub/c.HEIC", "scan", "a.txt", "a.json", "README"):
+        write(tmp_path / name, b"other")
+    assert len(list(read_frames(tmp_path))) == len(unlabelled_samples(tmp_path)) == 1
+    assert len(caplog.messages) == 2
+    assert all(text.endswith(f"b.avif, scan, {Path('sub/c.HEIC')}") for text in caplog.messages)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp"])
+@pytest.mark.parametrize("block", [b"", b"II*\0", b"junk" * 9, b"MM\0*\0\0\0\x08\0\x09", b"II*\0\xff\xff\0\0"])  # fmt: skip
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")  # pytest takes away the filter of the reader
+def test_an_odd_exif_block_counts_as_none(tmp_path, suffix, block):
+    Image.fromarray(RGB).save(path := tmp_path / f"a{suffix}", exif=b"Exif\0\0" + block)
+    assert read_image(path).pixels.shape[1::-1] == image_size(path) == (60, 40)
 
 
 def test_a_bad_file_is_handed_over_and_the_rest_go_on(tmp_path):

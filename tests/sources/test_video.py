@@ -2,13 +2,14 @@ import socket
 import time
 import tracemalloc
 
+import av
 import numpy as np
 import pytest
 from support import scene, write, write_video
 
 from specks import read_frames
 from specks.errors import FileError
-from specks.sources import live
+from specks.sources import live, video
 from specks.sources.frame import Frame
 
 
@@ -25,6 +26,65 @@ def test_a_cut_video_is_an_error_and_a_whole_one_is_not(tmp_path, suffix):
     assert len(list(read_frames(path))) == 60
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(FileError, match=f"a{suffix}"):
+        list(read_frames(path))
+
+
+def remuxed(source, target, shift_s=0.0, spoil=None, sound_s=0):
+    """A copy of a video's packets, as a lossless trim or a recorder makes it."""
+    options = {} if target.suffix == ".mkv" else {"movflags": "faststart"}
+    with av.open(str(source)) as old, av.open(str(target), "w", options=options) as new:
+        stream = new.add_stream_from_template(old.streams.video[0])
+        if sound_s:
+            sound = new.add_stream("aac", 8000, layout="mono")
+            silence = av.AudioFrame.from_ndarray(
+                np.zeros((1, 8000 * sound_s), "f4"), "fltp", "mono"
+            )
+            silence.sample_rate, silence.pts = 8000, 0
+            new.mux(sound.encode(silence) + sound.encode())
+        for number, packet in enumerate(p for p in old.demux() if p.size):
+            copy = av.Packet(bytes(packet.size) if number == spoil else bytes(packet))
+            shift = round(shift_s / packet.time_base)
+            copy.pts, copy.dts, copy.duration = (
+                packet.pts + shift,
+                packet.dts + shift,
+                packet.duration,
+            )
+            copy.time_base, copy.is_keyframe, copy.stream = (
+                packet.time_base,
+                packet.is_keyframe,
+                stream,
+            )
+            new.mux(copy)
+    return target
+
+
+@pytest.mark.parametrize("sound_s", [0, 9])
+@pytest.mark.parametrize("suffix", [".mp4", ".mov", ".mkv"])
+@pytest.mark.parametrize("shift_s", [-3, 0, 5])
+def test_a_video_need_not_start_at_zero(tmp_path, suffix, shift_s, sound_s):
+    whole = write_video(tmp_path / "whole.mp4", (scene(seed, 64, 32)[0] for seed in range(40)), 10)
+    path = remuxed(whole, tmp_path / f"a{suffix}", shift_s, sound_s=sound_s)
+    count = 10 if shift_s < 0 and suffix != ".mkv" else 40  # an edit list hides negative times
+    assert [frame.time_s for frame in read_frames(path)] == pytest.approx(np.arange(count) / 10)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(FileError, match="truncated"):
+        list(read_frames(path))
+
+
+def test_b_frames_in_avi_have_rising_times(tmp_path):
+    pictures = [np.roll(scene(0)[0], step, 1) for step in range(20)]
+    frames = list(read_frames(write_video(tmp_path / "a.avi", pictures, 10)))
+    assert [frame.time_s for frame in frames] == pytest.approx(np.arange(20) / 10)
+
+
+def test_a_stream_skips_and_counts_a_packet_that_ends_a_file(tmp_path):
+    pictures = [scene(seed)[0] for seed in range(6)]
+    whole = write_video(tmp_path / "whole.mov", pictures, 10, "png", "gray")
+    path = remuxed(whole, tmp_path / "a.mov", spoil=2)
+    frames = list(video.read_stream(str(path), "camera"))
+    assert np.array_equal([frame.pixels for frame in frames], np.delete(pictures, 2, 0))
+    assert next(live.keep_up((frame for frame in frames[-1:]), "camera")).dropped == 1
+    with pytest.raises(FileError, match="damaged at frame 2"):
         list(read_frames(path))
 
 

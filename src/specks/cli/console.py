@@ -101,7 +101,7 @@ def show_progress() -> logging.Logger:
 
 @cache
 def warn_once_of_dropped_frames(source: str) -> None:
-    log.warning("%s sends frames faster than they are handled; frames are dropped", source)
+    log.warning("%s: frames are dropped; they come too fast, or damaged", source)
 
 
 def printable(text: str) -> str:

@@ -16,10 +16,11 @@ from specks.evaluation.precision import MIN_CONFIDENCE
 from specks.evaluation.results import read_results
 from specks.evaluation.scores import Evaluation
 from specks.evaluation.thresholds import pick_thresholds
-from specks.files import StrPath, fingerprint, walk
+from specks.files import StrPath, fingerprint
 from specks.progress import log, reported
 from specks.runtime.card import ModelCard
 from specks.runtime.detector import Detector
+from specks.sources.folders import list_folder
 from specks.sources.reader import image_size, is_image, read_image
 from specks.threads import map_ahead
 
@@ -65,7 +66,7 @@ def in_model_classes(
 
 
 def unlabelled_samples(folder: StrPath, most: float = np.inf) -> list[Sample]:
-    if not (paths := [Path(path) for path in walk(folder) if is_image(path)]):
+    if not (paths := [Path(path) for path in list_folder(folder, is_image)]):
         raise FileError(folder, "holds no images")
     if len(paths) > most:
         raise FileError(folder, f"holds {len(paths):,} images; the limit is {most:,}")

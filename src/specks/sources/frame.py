@@ -21,7 +21,7 @@ class Frame:
     um_per_px: float | None = None  # None unless the file is calibrated
     bits: int | None = None  # significant bits, when the file or camera states them
     position: dict[str, int] = field(default_factory=dict)  # in a stack, by axis: T, Z, C, P
-    dropped: int = 0  # frames that a live source has lost so far to a slow consumer
+    dropped: int = 0  # frames that a live source has lost so far, to damage or a slow consumer
 
     @property
     def width(self) -> int:

@@ -86,7 +86,7 @@ def keep_up(frames: Generator[Frame], name: str) -> Iterator[Frame]:
                 item, lost = queue.popleft(), dropped
             if isinstance(item, Exception):
                 raise item
-            yield replace(item, dropped=lost)
+            yield replace(item, dropped=item.dropped + lost)
     finally:
         finished.set()
         grabber.join(1)

@@ -8,13 +8,16 @@ import numpy as np
 from specks import images
 from specks.errors import wrap_file_errors
 from specks.files import StrPath
+from specks.sources.calibration import pixel_size, stated_bits
 from specks.sources.frame import Frame
 
 
-def _um_per_px(file: nd2.ND2File) -> float | None:
-    """An uncalibrated file claims 1.0."""
+def _um_per_px(file: nd2.ND2File, path: StrPath) -> float | None:
+    """An uncalibrated file claims 1.0, so its flag decides."""
     channels = file.metadata.channels
-    return file.voxel_size().x if channels and channels[0].volume.axesCalibrated[0] else None
+    if channels and channels[0].volume.axesCalibrated[0]:
+        return pixel_size(*file.voxel_size()[:2], path)
+    return None
 
 
 def read(path: StrPath) -> Iterator[Frame]:
@@ -25,8 +28,8 @@ def read(path: StrPath) -> Iterator[Frame]:
     ):
         width, height = file.sizes["X"], file.sizes["Y"]
         images.check_size(path, width, height)
-        um_per_px, bits = _um_per_px(file), file.attributes.bitsPerComponentSignificant
-        bits = bits if bits < 16 else None  # 16 may be only the size of a stored value
+        um_per_px = _um_per_px(file, path)
+        bits = stated_bits(file.attributes.bitsPerComponentSignificant)
         channels = file.sizes.get("C", 1)
         for number, place in enumerate(file.loop_indices):
             # A copy: the library's array is a view of the file, and dies with it.

@@ -13,9 +13,10 @@ from PIL import Image
 
 from specks import images
 from specks.errors import FileError, SpecksError, extras_explained
-from specks.files import StrPath, walk
+from specks.files import StrPath
 from specks.sources import live, pictures
 from specks.sources.camera import Camera, CameraSettings
+from specks.sources.folders import list_folder
 from specks.sources.frame import Frame
 from specks.threads import read_ahead
 
@@ -152,16 +153,13 @@ def list_sources(
     sources: Iterable[StrPath], skip: StrPath | None = None
 ) -> Iterator[str | FileError]:
     """The sources, with each folder's images and videos in its place, less those below `skip`."""
-    skipped = skip and os.path.join(os.path.abspath(skip), "")
     for source in sources:
         try:
+            if not (is_live(source) or os.path.lexists(source)):
+                raise FileError(source, "no such file or folder")
             if not os.path.isdir(source):
                 yield os.fspath(source)
-            elif files := [
-                path
-                for path in walk(source)
-                if _kind(path) and not (skipped and os.path.abspath(path).startswith(skipped))
-            ]:
+            elif files := list_folder(source, _kind, skip):
                 yield from files
             else:
                 raise FileError(source, "holds no images or videos")

@@ -4,8 +4,8 @@ import os
 from contextlib import suppress
 
 from specks.errors import FileError
-from specks.files import walk
 from specks.sources.camera import Camera, CameraLost, CameraSettings, GrabFailed
+from specks.sources.folders import list_folder
 from specks.sources.frame import Frame
 from specks.sources.reader import is_image, read_image
 
@@ -31,7 +31,7 @@ class FolderCamera(Camera):
             raise CameraLost(self.source, "no such folder")
         if self._waiting:
             return self._waiting
-        files = [path for path in walk(self.source) if is_image(path)]
+        files = list_folder(self.source, is_image, quiet=bool(self._last))
         if not files:
             raise CameraLost(self.source, "holds no images")
         added = files[files.index(self._last) + 1 :] if self._last in files else []

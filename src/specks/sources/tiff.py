@@ -1,185 +1,216 @@
-"""TIFF files: plain, multi-page, OME and ImageJ."""
+"""TIFF files: plain, multi-page, OME, Micro-Manager and ImageJ."""
 
 import io
-import math
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 from typing import Any, NamedTuple
-from xml.etree import ElementTree
+from xml.etree.ElementTree import ParseError
 
 import numpy as np
 import tifffile
 from numpy.typing import NDArray
+from tifffile import PHOTOMETRIC, TiffFile, TiffPage, TiffPageSeries
 
 from specks import images
 from specks.errors import FileError, install_line, wrap_file_errors
 from specks.files import StrPath
+from specks.progress import log
+from specks.sources.calibration import (
+    MICROMETRES,
+    SECONDS,
+    Calibration,
+    converted,
+    pixel_size,
+)
 from specks.sources.frame import Frame
+from specks.sources.ome import OmeRecord
 
-_MICROMETRES = {"m": 1e6, "cm": 1e4, "mm": 1e3, "nm": 1e-3, "pm": 1e-6, "å": 1e-4}
-_MICROMETRES |= dict.fromkeys(["um", "\u00b5m", "\u03bcm", "\\u00b5m", "micron", "microns"], 1.0)
-_SECONDS = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "msec": 1e-3, "min": 60.0, "h": 3600.0}
-_SECONDS |= {"\u00b5s": 1e-6, "us": 1e-6, "ns": 1e-9}
-_GREY = tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.MINISWHITE
+_GREY = PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE
+_SETS_OF_FILES = "ome", "mmstack", "ndtiff"  # kinds of series whose planes may lie elsewhere
+_FINEST_PRINT_DPI = 1200
 
-
-class _Calibration(NamedTuple):
-    um_per_px: float | None
-    interval_s: float | None
-    bits: int | None
-    plane_times_s: dict[tuple[int, ...], float | None]  # by T, Z and C
+# What matters among tifffile's complaints is checked here, and reported in Specks's own words.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
-def _convert(value: Any, unit: str, units: dict[str, float]) -> float | None:
-    return float(value) * units[unit.lower()] if value and unit.lower() in units else None
+class _Plane(NamedTuple):
+    series: TiffPageSeries
+    number: int  # within the series
+    position: dict[str, int]
+    page: Any  # None in a large ImageJ stack, which lists only its first page
+
+    @property
+    def layout(self) -> TiffPage:
+        """The page whose tags describe this plane."""
+        return self.series.keyframe if self.page is None else self.page.keyframe
+
+    @property
+    def channels(self) -> int:
+        """A grey page's samples are channels, unless one is alpha."""
+        is_packed = self.layout.photometric in _GREY and not any(self.layout.extrasamples)
+        return self.layout.samplesperpixel if is_packed else 1
 
 
-def _ome_calibration(xml: str, series: int) -> _Calibration:
-    pixels = ElementTree.fromstring(xml).findall("{*}Image/{*}Pixels")[series]
-    times: dict[tuple[int, ...], float | None] = {
-        tuple(int(plane.get(f"The{axis}", 0)) for axis in "TZC"): _convert(
-            plane.get("DeltaT"), plane.get("DeltaTUnit", "s"), _SECONDS
+class _Tiff(NamedTuple):
+    path: StrPath
+    file: TiffFile
+    ome: OmeRecord | None
+
+    def _planes_of(self, series: TiffPageSeries) -> Iterator[_Plane]:
+        images.check_size(self.path, series.keyframe.imagewidth, series.keyframe.imagelength)
+        axes = series.axes.replace("R", "P") if series.kind == "mmstack" else series.axes
+        sizes = {axis: n for axis, n in zip(axes, series.shape, strict=True) if axis not in "YXS"}
+        # OME keeps each stage position as an image of its own.
+        has_stages = self.ome and series.kind == "ome" and len(self.ome.images) > 1
+        stage = {"P": int(series.name)} if has_stages else {}
+        for number, place in enumerate(np.ndindex(*sizes.values())):
+            page = None
+            if not (series.is_truncated and series.dataoffset):
+                page = series[number]
+                if page is None or page.parent is not self.file:
+                    if series.kind in _SETS_OF_FILES:
+                        continue
+                    raise FileError(self.path, f"is truncated: it lacks frame {number}")
+            yield _Plane(series, number, stage | dict(zip(sizes, place, strict=True)), page)
+
+    def planes(self) -> Iterator[_Plane]:
+        """The planes that this file holds, without thumbnails and transparency masks."""
+        every = self.file.series
+        full = [own for own in every if not (own.keyframe.is_reduced or own.keyframe.is_mask)]
+        planes = (plane for series in full or every for plane in self._planes_of(series))
+        if every[0].kind == "ome" and len(every) > 1:  # stage positions take turns
+            return iter(sorted(planes, key=lambda plane: plane.page.index))
+        return planes
+
+    def calibration(self, series: TiffPageSeries) -> Calibration:
+        """A plain TIFF's resolution is for printing, so it counts only beside an ImageJ unit."""
+        if self.ome and series.kind == "ome":
+            return self.ome.calibration(int(series.name))
+        if self.file.is_ome:
+            log.warning("%s: its OME record is damaged, or in a file that is missing", self.path)
+        imagej, page = self.file.imagej_metadata or {}, self.file.pages.first
+        unit = str(imagej.get("unit", ""))
+        if unit == "um" and page.resolutionunit == tifffile.RESUNIT.CENTIMETER:
+            unit = "cm"  # Micro-Manager writes both, and ImageJ reads them this way
+        elif unit == "inch" and page.resolution[0] <= _FINEST_PRINT_DPI:
+            unit = ""  # ImageJ makes a unit of any photo's print size
+        width, height = (
+            converted(1 / per_unit, own, MICROMETRES, self.path) if per_unit else None
+            for per_unit, own in zip(
+                page.resolution, (unit, str(imagej.get("yunit", unit))), strict=True
+            )
         )
-        for plane in pixels.findall("{*}Plane[@DeltaT]")
-    }
-    size_unit = pixels.get("PhysicalSizeXUnit", "um")
-    return _Calibration(
-        _convert(pixels.get("PhysicalSizeX"), size_unit, _MICROMETRES) or None,
-        _convert(pixels.get("TimeIncrement"), pixels.get("TimeIncrementUnit", "s"), _SECONDS),
-        # Many writers state 16, the size of a stored value, whatever the camera's depth.
-        bits if 0 < (bits := int(pixels.get("SignificantBits", 0))) < 16 else None,
-        times,
-    )
+        tunit = str(imagej.get("tunit", "s"))
+        interval_s = converted(imagej.get("finterval"), tunit, SECONDS, self.path)
+        return Calibration(pixel_size(width, height, self.path), interval_s)
 
+    def _samples(self, plane: _Plane) -> NDArray:
+        """The plane's stored values, as H×W×samples."""
+        layout, series = plane.layout, plane.series
+        if layout.compression not in tifffile.TIFF.DECOMPRESSORS:
+            codec = getattr(layout.compression, "name", layout.compression)
+            raise FileError(self.path, f"uses {codec} compression; {install_line('microscope')}")
+        if plane.page is None:
+            offset = (series.dataoffset or 0) + plane.number * layout.nbytes
+            dtype = self.file.byteorder + series.dtype.char
+            values = self.file.filehandle.read_array(dtype, layout.size, offset)
+        else:
+            values = plane.page.asarray()
+        values = values.reshape(layout.shape)
+        return np.moveaxis(values, 0, -1) if layout.axes == "SYX" else np.atleast_3d(values)
 
-def _calibration(file: tifffile.TiffFile, series: int) -> _Calibration:
-    """A plain TIFF's resolution tag is for printing, so it counts only beside an ImageJ unit."""
-    if file.ome_metadata and file.series[series].kind == "ome":
-        return _ome_calibration(file.ome_metadata, series)
-    imagej = file.imagej_metadata or {}
-    per_unit = file.pages.first.resolution[0]
-    um_per_px = _convert(per_unit and 1 / per_unit, str(imagej.get("unit")), _MICROMETRES)
-    interval_s = _convert(imagej.get("finterval"), str(imagej.get("tunit", "s")), _SECONDS)
-    return _Calibration(um_per_px, interval_s, None, {})
+    def pictures(self, plane: _Plane) -> list[NDArray]:
+        """The plane as one grey or RGB picture, or as a picture for each channel that it packs."""
+        values, page = self._samples(plane), plane.layout
+        kind = PHOTOMETRIC(page.photometric)
+        # In a microscope's file, a colour table or an inversion is only for display.
+        if (self.file.is_imagej or self.file.is_ome) and kind in (*_GREY, PHOTOMETRIC.PALETTE):
+            kind = PHOTOMETRIC.MINISBLACK
+        if kind == PHOTOMETRIC.PALETTE and page.colormap is not None:
+            coloured = page.colormap.T[values[..., 0].astype(int)]
+            return [(coloured >> 8 if page.colormap.max() > 255 else coloured).astype(np.uint8)]
+        decoded_to_rgb = page.compression == tifffile.COMPRESSION.JPEG
+        if kind == PHOTOMETRIC.RGB or (kind == PHOTOMETRIC.YCBCR and decoded_to_rgb):
+            return [values[..., :3]]
+        if kind not in _GREY:
+            raise FileError(self.path, f"has the colour model {kind.name}; use grey or RGB")
+        if page.bitspersample < 8:
+            values = values.astype(np.uint8) * (255 // (2**page.bitspersample - 1))
+        if kind == PHOTOMETRIC.MINISWHITE and values.dtype.kind == "u":
+            values = 2 ** max(page.bitspersample, 8) - 1 - values
+        return list(np.moveaxis(values[..., : plane.channels], -1, 0))
+
+    def check_complete(self, planes_read: int) -> None:
+        """tifffile logs a broken chain of pages and goes on with the pages before the break."""
+        file, end_of_chain = self.file, bytes(self.file.tiff.offsetsize)
+        if file.pages.next_page_offset is not None:
+            file.filehandle.seek(file.pages.next_page_offset)
+            if file.filehandle.read(len(end_of_chain)) != end_of_chain:
+                raise FileError(self.path, f"is truncated after {planes_read} frames")
+        held, stated = planes_read, (file.imagej_metadata or {}).get("images", 0)
+        if self.ome:  # an ImageJ record beside it may count the frames of the whole set
+            held, stated = len(file.pages), self.ome.plane_count
+        if held < stated:
+            raise FileError(self.path, f"is truncated: it holds {held} of {stated} frames")
 
 
 @contextmanager
-def _opened(path: StrPath, content: bytes | None = None) -> Iterator[tifffile.TiffFile]:
+def _opened(path: StrPath, content: bytes | None = None) -> Iterator[_Tiff]:
     # Each codec has its own kind of error.
-    with (
-        wrap_file_errors(path, "is truncated or damaged", Exception),
-        tifffile.TiffFile(path if content is None else io.BytesIO(content)) as file,
-    ):
+    with wrap_file_errors(path, "is truncated or damaged", Exception), ExitStack() as stack:
+
+        def open_file(**options: Any) -> TiffFile:
+            source = path if content is None else io.BytesIO(content)
+            return stack.enter_context(TiffFile(source, **options))
+
+        file = open_file()
+        ome = None
+        with suppress(ParseError):  # tifffile then reads the pages as they come
+            ome = OmeRecord(file.ome_metadata, path) if file.ome_metadata else None
+        if ome and ome.plane_count:
+            file = open_file(omexml=ome.xml(), is_mmstack=False)
         if not file.series:
             raise FileError(path, "is truncated or damaged (it has no pages)")
-        for series in file.series:
-            images.check_size(path, series.keyframe.imagewidth, series.keyframe.imagelength)
-        yield file
-
-
-def _stack_sizes(series: tifffile.TiffPageSeries) -> dict[str, int]:
-    sizes = zip(series.axes, series.shape, strict=True)
-    return {axis: size for axis, size in sizes if axis not in "YXS"}
-
-
-def _orientation(page: tifffile.TiffPage) -> int:
-    return int(page.tags.valueof("Orientation", 1))
-
-
-def _planes(path: StrPath, series: tifffile.TiffPageSeries) -> Iterator[NDArray]:
-    """One H×W×samples array for each position in the stack, read one at a time."""
-    key = series.keyframe
-    if key.compression not in tifffile.TIFF.DECOMPRESSORS:
-        codec = getattr(key.compression, "name", key.compression)
-        raise FileError(path, f"uses {codec} compression; {install_line('microscope')}")
-    count = math.prod(_stack_sizes(series).values())
-    for index in range(count):
-        if series.is_truncated and series.dataoffset:  # ImageJ lists one page of a large stack
-            offset = series.dataoffset + index * key.nbytes
-            dtype = series.parent.byteorder + series.dtype.char  # type: ignore[union-attr]
-            plane = series.parent.filehandle.read_array(dtype, key.size, offset)  # type: ignore[union-attr]
-        elif (page := series[index]) is None:
-            raise FileError(path, f"lacks frame {index} of its {count}")
-        else:
-            plane = page.asarray()
-        plane = plane.reshape(key.shape)
-        yield np.moveaxis(plane, 0, -1) if key.axes == "SYX" else np.atleast_3d(plane)
-
-
-def _pictures_in(page: tifffile.TiffPage) -> int:
-    """A grey page's samples are channels, unless one is alpha."""
-    return page.samplesperpixel if page.photometric in _GREY and not any(page.extrasamples) else 1
-
-
-def _pictures(plane: NDArray, page: tifffile.TiffPage) -> list[NDArray]:
-    """The plane as one grey or RGB picture, or as a picture for each channel that it packs."""
-    kind = tifffile.PHOTOMETRIC
-    if page.photometric == kind.PALETTE and page.colormap is not None:
-        coloured = page.colormap.T[plane[..., 0]]
-        return [(coloured >> 8 if page.colormap.max() > 255 else coloured).astype(np.uint8)]
-    decoded_to_rgb = page.compression == tifffile.COMPRESSION.JPEG
-    if page.photometric == kind.RGB or (page.photometric == kind.YCBCR and decoded_to_rgb):
-        return [plane[..., :3]]
-    if page.photometric not in _GREY:
-        raise ValueError(f"its colour model, {kind(page.photometric).name}, is not supported")
-    if plane.dtype == bool:
-        plane = plane.astype(np.uint8) * 255
-    if page.photometric == kind.MINISWHITE:
-        plane = ~plane
-    return list(np.moveaxis(plane[..., : _pictures_in(page)], -1, 0))
-
-
-def _frames_in(file: tifffile.TiffFile) -> int:
-    return sum(
-        math.prod(_stack_sizes(series).values()) * _pictures_in(series.keyframe)
-        for series in file.series
-    )
+        yield _Tiff(path, file, ome)
 
 
 def holds_one_frame(path: StrPath) -> bool:
-    with _opened(path) as file:
-        return _frames_in(file) == 1
+    with _opened(path) as tiff:
+        return sum(plane.channels for plane in islice(tiff.planes(), 2)) == 1
 
 
 def size(path: StrPath) -> tuple[int, int]:
     """The displayed size of a file that holds one frame."""
-    with _opened(path) as file:
-        if (count := _frames_in(file)) > 1:
+    with _opened(path) as tiff:
+        planes = list(tiff.planes())
+        if (count := sum(plane.channels for plane in planes)) > 1:
             raise FileError(path, f"holds {count} frames; take single ones with `data frames`")
-        page = file.series[0].keyframe
+        page = planes[0].layout
         return images.displayed_size(page.imagewidth, page.imagelength, _orientation(page))
+
+
+def _orientation(page: TiffPage) -> int:
+    return int(page.tags.valueof("Orientation", 1))
 
 
 def read(path: StrPath, content: bytes | None = None) -> Iterator[Frame]:
     """The frames of the file, or of `content` under that name."""
-    with _opened(path, content) as file:
-        index = 0
-        for number, series in enumerate(file.series):
-            known, key, sizes = _calibration(file, number), series.keyframe, _stack_sizes(series)
-            # OME keeps each stage position as an image of its own.
-            stage = {"P": number} if series.kind == "ome" and len(file.series) > 1 else {}
-            for place, plane in zip(
-                np.ndindex(*sizes.values()), _planes(path, series), strict=True
-            ):
-                position = stage | dict(zip(sizes, place, strict=True))
-                time_s = known.plane_times_s.get(tuple(position.get(axis, 0) for axis in "TZC"))
-                if time_s is None and known.interval_s and "T" in position:
-                    time_s = position["T"] * known.interval_s
-                pictures = _pictures(plane, key)
-                for channel, picture in enumerate(pictures):
-                    pixels = images.displayed(images.checked(picture, path), _orientation(key))
-                    at = position | {"C": channel} if len(pictures) > 1 else position
-                    yield Frame(pixels, str(path), index, time_s, known.um_per_px, known.bits, at)
-                    index += 1
-        _check_complete(path, file, index)
-
-
-def _check_complete(path: StrPath, file: tifffile.TiffFile, frames_read: int) -> None:
-    """tifffile logs a broken chain of pages and goes on with the pages before the break."""
-    handle, layout = file.filehandle, file.tiff
-    if file.pages.next_page_offset is not None:
-        handle.seek(file.pages.next_page_offset)
-        if handle.read(layout.offsetsize) != bytes(layout.offsetsize):
-            raise FileError(path, f"is truncated after {frames_read} frames")
-    if frames_read < (expected := (file.imagej_metadata or {}).get("images", 0)):
-        raise FileError(path, f"is truncated: it holds {frames_read} of {expected} frames")
+    with _opened(path, content) as tiff:
+        calibrations: dict[int, Calibration] = {}
+        index = planes_read = 0
+        for plane in tiff.planes():
+            if (key := id(plane.series)) not in calibrations:
+                calibrations[key] = tiff.calibration(plane.series)
+            known, page, pictures = calibrations[key], plane.layout, tiff.pictures(plane)
+            time_s = known.time_s(plane.position)
+            is_packed = 8 < page.bitspersample < 16
+            bits = known.bits or (page.bitspersample if is_packed else None)
+            for channel, picture in enumerate(pictures):
+                pixels = images.displayed(images.checked(picture, path), _orientation(page))
+                at = plane.position | {"C": channel} if len(pictures) > 1 else plane.position
+                yield Frame(pixels, str(path), index, time_s, known.um_per_px, bits, at)
+                index += 1
+            planes_read += 1
+        tiff.check_complete(planes_read)

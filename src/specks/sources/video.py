@@ -1,7 +1,10 @@
 """Video files and RTSP streams, through PyAV."""
 
-from collections.abc import Iterator
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import cast
 
 import av
 import numpy as np
@@ -12,6 +15,7 @@ from specks import images
 from specks.errors import FileError, wrap_file_errors
 from specks.files import StrPath
 from specks.sources.frame import Frame
+from specks.sources.live import SILENCE_LIMIT_S
 
 _NETWORK_TIMEOUT_S = 5.0
 _LIMITS = {"max_pixels": str(images.MAX_PIXELS)}
@@ -29,42 +33,62 @@ def _pixels(frame: av.VideoFrame) -> tuple[NDArray, int | None]:
     return upright, 16 if is_deep and not frame.format.name.startswith("gray16") else None
 
 
+def _decoded(packet: av.Packet) -> Sequence[av.VideoFrame | None]:
+    """The frames that this packet completes, with None for a damaged one."""
+    try:
+        frames = cast(list[av.VideoFrame], packet.decode())
+    except av.FFmpegError:
+        return [None]
+    return [None if frame.is_corrupt or packet.is_corrupt else frame for frame in frames]
+
+
 def _decode(container: InputContainer, name: str, is_file: bool) -> Iterator[Frame]:
+    """Damage ends a file with an error. A live stream skips it and counts it as dropped."""
     if not container.streams.video:
         raise FileError(name, "has no video stream")
     stream = container.streams.video[0]
     images.check_size(name, stream.codec_context.width, stream.codec_context.height)
-    index, packets, first_s, last_s = 0, 0, None, 0.0
-    for packet in container.demux(stream):
+    # AVI stores only an order, so each frame that comes out takes the next packet's time.
+    is_avi, avi_times_s = container.format.name == "avi", deque[float]()
+    index = packets = dropped = 0
+    first_s, end_s, last_good = None, 0.0, time.monotonic()
+    for packet in container.demux():
+        if (ticks := packet.dts if is_avi else packet.pts) is not None:
+            end_s = max(end_s, float((ticks + (packet.duration or 0)) * packet.time_base))
+        if packet.stream.index != stream.index:
+            continue
         packets += packet.size > 0
-        for frame in packet.decode():
-            if frame.is_corrupt or packet.is_corrupt:
-                if is_file:
+        if is_avi and ticks is not None:
+            avi_times_s.append(float(ticks * packet.time_base))
+        for frame in _decoded(packet):
+            if frame is None:
+                if is_file or time.monotonic() > last_good + SILENCE_LIMIT_S:
                     raise FileError(name, f"is truncated or damaged at frame {index}")
+                dropped += 1
                 continue
-            time_s = None
-            if frame.time is not None:
-                first_s = frame.time if first_s is None else first_s
-                time_s = last_s = frame.time - first_s
+            if (time_s := avi_times_s.popleft() if avi_times_s else frame.time) is not None:
+                first_s = time_s if first_s is None else first_s
+                time_s -= first_s
             pixels, bits = _pixels(frame)
-            yield Frame(pixels, name, index, time_s, bits=bits)
-            index += 1
-    if is_file and (index == 0 or _ends_early(container, packets, last_s)):
+            yield Frame(pixels, name, index, time_s, bits=bits, dropped=dropped)
+            index, last_good = index + 1, time.monotonic()
+    if is_file and (index == 0 or _ends_early(container, packets, end_s, first_s or 0)):
         raise FileError(name, f"is truncated or damaged after {index} frames")
 
 
-def _ends_early(container: InputContainer, packets: int, last_s: float) -> bool:
-    """A cut file simply stops, so compare it with the length that its header states."""
+def _ends_early(container: InputContainer, packets: int, end_s: float, first_s: float) -> bool:
+    """A cut file simply stops, so compare where it ends with the length that its header states."""
     stream = container.streams.video[0]
-    if stream.frames and packets >= stream.frames:
+    if packets < 2 or 0 < stream.frames <= packets:
         return False
-    if stream.frames and stream.average_rate:
+    if container.format.name == "avi" and stream.average_rate:
         stated_s = stream.frames / float(stream.average_rate)
-    elif container.duration and len(container.streams) == 1:
-        stated_s = container.duration / av.time_base
-    else:
-        return False
-    return last_s + 2 * last_s / max(packets - 1, 1) + 0.1 < stated_s and packets > 1
+    elif stream.frames and stream.duration and stream.time_base:
+        # An MP4 counts all its samples, while its duration is what its edit list shows.
+        stated_s = first_s + float(stream.duration * stream.time_base)
+    else:  # Matroska states where it ends, whatever its first time
+        stated_s = (container.duration or 0) / av.time_base
+    return end_s + (end_s - first_s) / packets + 0.1 < stated_s
 
 
 def read(path: StrPath) -> Iterator[Frame]:

@@ -1,0 +1,61 @@
+"""Listing the frames' files in a folder, and saying what is left out."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from specks.files import StrPath, walk
+from specks.progress import log
+
+RESULT_FILES = "detections.csv", "detections.jsonl"  # together they mark `detect --out`'s folder
+
+# These kinds lie beside pictures and hold none. Any other file may be a picture.
+_NO_PICTURES = """bak bat cache cfg css csv data db doc docx htm html ini ipynb js json jsonl
+    license lnk log md names ods odt ome onnx pdf pt py readme roi rst safetensors sh sqlite
+    sqlite-journal sqlite-shm sqlite-wal toml tsv txt url xls xlsx xml xmp yaml yml"""
+_MOST_NAMED = 10
+
+
+def _ending(path: str) -> str:
+    return os.path.basename(path).rpartition(".")[2].lower()
+
+
+def warn_of_skipped(folder: StrPath, unread: Iterable[str]) -> None:
+    """Name those of the `unread` files that may hold pictures."""
+    harmless = set(_NO_PICTURES.split())
+    if not (skipped := [path for path in unread if _ending(path) not in harmless]):
+        return
+    names = [os.path.relpath(path, folder) for path in skipped[:_MOST_NAMED]]
+    kinds = Counter(os.path.splitext(path)[1].lower() for path in skipped[_MOST_NAMED:])
+    names += [f"{count:,} more {kind or 'with no suffix'}" for kind, count in kinds.most_common(20)]
+    log.warning("%s: skipped, as their kind is not read here: %s", folder, ", ".join(names))
+
+
+def list_folder(
+    folder: StrPath,
+    is_wanted: Callable[[str], object],
+    skip: StrPath | None = None,
+    *,
+    quiet: bool = False,
+) -> list[str]:
+    """The wanted files below `folder`, but not below `skip` or in earlier results of `detect`.
+
+    What is left out is named in the log, unless `quiet`.
+    """
+    skipped = skip and os.path.realpath(skip)
+
+    def enters(inner: str) -> bool:
+        if skipped and os.path.realpath(inner) == skipped:
+            return False
+        is_results = all(os.path.exists(os.path.join(inner, name)) for name in RESULT_FILES)
+        if is_results and not quiet:
+            log.info("%s is left out, as it holds results of `specks detect`", inner)
+        return not is_results
+
+    wanted: list[str] = []
+    unread: list[str] = []
+    for path in walk(folder, enters):
+        (wanted if is_wanted(path) else unread).append(path)
+    if not quiet:
+        warn_of_skipped(folder, unread)
+    return wanted
