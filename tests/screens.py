@@ -36,7 +36,9 @@ def rows(path):
     return list(csv.DictReader(path.read_text("utf-8-sig").splitlines()))
 
 
-def screened(source, out, **options):
+def screened(source, out, bits=None, **options):
     """The tables by name."""
-    screen(FrameAnalysis(SharedModel.of(MODEL, threads=1)), [str(source)], out, **options)
+    screen(
+        FrameAnalysis(SharedModel.of(MODEL, threads=1), bits=bits), [str(source)], out, **options
+    )
     return {path.stem: rows(path) for path in out.glob("*.csv")}

@@ -47,6 +47,13 @@ def test_the_curve_is_kaplan_and_meiers():
     assert shares == pytest.approx(theirs.cdf.evaluate(at))
 
 
+def test_a_droplet_that_comes_into_view_late_is_not_at_risk_before():
+    # One of two crystallises at 2. Two more arrive at 5, and then one of three crystallises.
+    rows = [(0, 1, 2, 1), (0, 9, np.nan, 1), (5, 7, 8, 1), (5, 9, np.nan, 1)]
+    at, shares = crystallised_share(InductionTimes(*np.transpose(rows)))
+    assert (at.tolist(), shares.tolist()) == ([2, 8], pytest.approx([1 / 2, 2 / 3]))
+
+
 @pytest.mark.parametrize("depth", [10, 60, 100, 500])
 def test_a_flattened_droplet_has_the_volume_of_its_profile(depth):
     half = min(depth / 2, 50)

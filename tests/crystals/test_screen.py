@@ -1,4 +1,5 @@
 import math
+import os
 import re
 import sys
 from contextlib import suppress
@@ -184,3 +185,15 @@ def test_numbered_conditions_of_one_image_keep_their_names_and_are_no_time_lapse
     row = screened(tmp_path / "in", tmp_path / "out")["conditions"][0]
     assert (row["condition"], row["condition (setting)"]) == ("condition1", "1")
     assert "time-lapse" not in caplog.text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only Unicode names")
+def test_names_that_are_not_utf8_reach_the_tables_and_the_report(tmp_path):
+    for number, folder in enumerate((b"5\xb5M", b"7\xb5M")):
+        path = tmp_path / "in" / os.fsdecode(folder + b"/tr\xf6pfchen.png")
+        write(path, emulsion("ssssdddd....", seed=number))
+    tables = screened(tmp_path / "in", out := tmp_path / os.fsdecode(b"r\xe9sultats"))
+    names = [r"5\udcb5M", r"7\udcb5M"]
+    assert [row["condition"] for row in tables["conditions"]] == names
+    assert {row["condition"] for row in tables["droplets"]} == set(names)
+    assert names[0] in (out / "report.html").read_text("utf-8")

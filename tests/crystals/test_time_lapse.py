@@ -133,7 +133,7 @@ def test_a_passing_speck_or_a_missed_crystal_moves_no_induction_time(seen, onset
 
 
 def test_nikon_files_are_screened_with_their_own_pixel_size(tmp_path):
-    tables = screened(real("nd2"), tmp_path)
+    tables = screened(real("nd2"), tmp_path, bits=16)
     assert tables["problems"] == []
     assert int(tables["conditions"][0]["frames"]) >= 53 + 4
     sized = [row for row in tables["crystals"] if "pbmc" in row["source"] and row["length_px"]]

@@ -1,5 +1,8 @@
 import csv
 import json
+import os
+import shutil
+import sys
 from itertools import product
 
 import pytest
@@ -17,6 +20,7 @@ from specks.jet.sweep.columns import setting_columns
 from specks.jet.sweep.recordings import run_sweep
 from specks.jet.sweep.report import _write_csv
 from specks.jet.sweep.window import find_window
+from specks.jet.vision.starter import STARTER
 
 
 def test_the_map_recommends_the_middle_of_the_clean_region(tmp_path):
@@ -114,3 +118,15 @@ def test_a_setting_with_the_name_of_a_result_keeps_its_own_column(tmp_path, capl
     row = csv_rows(tmp_path / "map.csv")[0]
     assert (row["state (setting)"], row["state"]) == ("warm", "ok")
     assert "not taken for a setting" not in caplog.text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only Unicode names")
+def test_names_that_are_not_utf8_are_mapped(tmp_path):
+    name = os.fsdecode(b"d\xfcse")
+    for run in "ab":
+        write(tmp_path / name / run / f"{name}.png", paper_sized()[:640])
+    table = write(tmp_path / name / f"{name}.csv", "recording,volts\na,1\nb/*.png,2\n")
+    model = shutil.copy(STARTER, tmp_path / f"{name}.onnx")
+    result = specks("jet", "map", table, "--out", tmp_path / name / "map", "--model", model)
+    assert "Recommended: volts" in result.stdout
+    assert [row["state"] for row in csv_rows(tmp_path / name / "map/map.csv")] == ["ok", "ok"]

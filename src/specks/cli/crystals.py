@@ -51,8 +51,6 @@ def screen(
     scheduler: Scheduler = None,
 ) -> None:
     """Find droplets and crystals, measure them, and rank the conditions."""
-    import scipy  # noqa: F401 (a missing extra shows now, not at the first stack)
-
     from specks.crystals.analysis import FrameAnalysis
     from specks.crystals.layout import Setup
     from specks.crystals.results import ranked

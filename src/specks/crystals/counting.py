@@ -46,10 +46,7 @@ class ScreenCounter:
         self._recording: object = None
         self._trackers: dict[object, DropletTracker] = {}
         self._starts: dict[object, float] = {}
-        self._before: tuple[str | None, NDArray] = (
-            None,
-            np.empty((0, 3)),
-        )  # The last file's condition and circles.
+        self._last_file: tuple[str | None, NDArray] = None, np.empty((0, 3))  # condition, circles
         self._files = 0  # Files of this recording that were counted so far.
 
     def _droplet(self, condition: str | None, setup: Setup, track: Track) -> None:
@@ -75,18 +72,17 @@ class ScreenCounter:
         key = tuple(at for axis, at in field.position.items() if axis not in _NOT_VIEW_AXES)
         if key not in self._trackers:
             on_droplet = partial(self._droplet, condition, setup)
-            self._trackers[key] = DropletTracker(
-                self._numbers, on_droplet, partial(self._slurry, condition)
-            )
+            on_slurry = partial(self._slurry, condition)
+            self._trackers[key] = DropletTracker(self._numbers, on_droplet, on_slurry)
         time = self._time(field, key, field.position.get("T", step), setup)
         is_timed = bool(setup.interval_s) or "T" in field.position or is_video(field.source)
         if condition is not None:
             self.tallies[condition].add_frame(field)
             if not is_timed and not field.frame:
-                earlier, circles = self._before
+                earlier, circles = self._last_file
                 if earlier == condition:
                     self.tallies[condition].lookalikes += _coincide(circles, field.circles)
-                self._before = condition, field.circles
+                self._last_file = condition, field.circles
         numbers = self._trackers[key].see(field, time, is_timed)
         return numbers, round(time.value, 4) if time.unit == "s" else None
 

@@ -125,7 +125,7 @@ def condition_result(
         unit = "s" if "s" in tally.histories else "frames"
         kinetics = Kinetics.of(unit, InductionTimes(*np.reshape(tally.histories[unit], (-1, 4)).T))
     return ConditionResult(
-        name,
+        name.encode(errors="backslashreplace").decode(),  # A folder's name may not be UTF-8.
         values,
         tally.frames,
         "droplets" if tally.counts_droplets else "crystals",

@@ -5,18 +5,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from specks.crystals import results
 from specks.crystals.fields import Crystal, FieldOfView
-from specks.crystals.results import (
-    PERCENTILES,
-    ConditionResult,
-    FormResult,
-    Kinetics,
-    percentiles,
-    ranked,
-)
+from specks.crystals.results import ConditionResult, FormResult, Kinetics, ranked
 from specks.crystals.tally import volume_pl
 from specks.crystals.tracking import Track
-from specks.outputs.tables import staged_table
+from specks.outputs.tables import setting_headings, staged_table
 
 CONDITIONS_FILE = "conditions.csv"
 
@@ -117,7 +111,8 @@ def _share_cells(form: FormResult) -> dict[str, object]:
 def _size_cells(form: FormResult) -> dict[str, object]:
     cells: dict[str, object] = {"crystals": form.crystals, "sized": len(form.lengths)}
     for name, sizes in (("length", form.lengths), ("width", form.widths)):
-        cells |= zip((f"{name}_d{p}" for p in PERCENTILES), percentiles(sizes), strict=True)
+        keys = (f"{name}_d{percent}" for percent in results.PERCENTILES)
+        cells |= zip(keys, results.percentiles(sizes), strict=True)
     return cells
 
 
@@ -154,8 +149,7 @@ def write_conditions(path: Path, outcomes: Sequence[ConditionResult], forms: Seq
         rows.append(row | (_kinetics_cells(outcome.kinetics) if outcome.kinetics else {}))
     figures = list({figure: None for row in rows for figure in row})
     variables = outcomes[0].values if outcomes else ()
-    taken = {"condition", *figures}
-    headings = (f"{name} (setting)" if name in taken else name for name in variables)
+    headings = setting_headings(variables, {"condition", *figures})
     with staged_table(path, ["condition", *headings, *figures]) as table:
         for outcome, row in zip(outcomes, rows, strict=True):
             values = (_whole(value) for value in outcome.values.values())

@@ -52,9 +52,7 @@ class Counts:
     def __init__(self, rng: random.Random) -> None:
         self.units = 0
         self.crystals: Counter[int] = Counter()  # by form, with the flagged crystals
-        self.holding = defaultdict[int, ReservoirSample](
-            lambda: ReservoirSample(rng)
-        )  # units, by form
+        self.holding = defaultdict[int, ReservoirSample](lambda: ReservoirSample(rng))  # by form
         self.sizes = defaultdict[tuple[str, int], Sizes](lambda: Sizes(rng))  # by unit and form
 
     def add(self, where: Example, crystals: Sequence[Crystal], um_per_px: float | None) -> None:

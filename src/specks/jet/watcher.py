@@ -17,7 +17,7 @@ from specks.jet.monitor.good import GoodState
 from specks.jet.monitor.status import DRIFT, OK, Steady, alarms_in, zone_end
 from specks.jet.settings import WatchSettings
 from specks.jet.vision.axis import direction_of, tilt_deg
-from specks.jet.vision.finder import Finder, SceneHints
+from specks.jet.vision.finder import Finder, Hints
 from specks.jet.vision.parallel import ParallelReader
 from specks.jet.vision.reading import Reading
 from specks.jet.vision.record import measurements
@@ -42,7 +42,7 @@ class Watcher:
         self.finder = Finder(settings, threads=None if is_live else 1)
         self.good = settings.good and GoodState.load(settings.good)
         self._is_live = is_live
-        self._hints: SceneHints | None = None
+        self._hints: Hints | None = None
         self._widths: list[float] = []
         self._previous: Frame | None = None
         self._count = self._dropped = 0

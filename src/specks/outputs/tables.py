@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -43,6 +43,11 @@ def staged_table(path: Path, columns: Iterable[str]) -> Iterator[Table]:
     """A table that takes its name only when it is complete."""
     with staged(path) as partial, closing(Table(partial, columns)) as table:
         yield table
+
+
+def setting_headings(names: Iterable[str], results: Container[str]) -> list[str]:
+    """Marks the user's settings that have the name of a result, so that no heading is doubled."""
+    return [f"{name} (setting)" if name in results else name for name in names]
 
 
 def problem_row(error: FileError) -> list[str]:

@@ -15,7 +15,7 @@ from specks import images
 from specks.errors import FileError
 from specks.sources.frame import Frame
 
-_HOW_TO_SAY = "say how many bits it uses with --bits (`bits=` in Python)"
+_HOW_TO_SAY = "say how many bits it uses with --bits (`bits` in Python or for a station's camera)"
 _WHITE_OF_14_BITS = 2**14 - 1
 # Two bits less make a frame four times darker. Scenes in one set rarely differ that much.
 _SUSPICIOUSLY_DARKER = 3

@@ -16,7 +16,7 @@ from specks.jet.monitor.overlay import COLOURS
 from specks.jet.sweep.recordings import CLEAN_SHARE, UNREADABLE, ParameterSweep, Recording
 from specks.jet.vision.reading import LABELS
 from specks.jet.vision.record import SHOWN, in_words
-from specks.outputs.tables import Table
+from specks.outputs.tables import Table, setting_headings
 from specks.reports.page import REPORT_FILE, data_uri, write_page
 from specks.reports.plots import plot
 
@@ -105,7 +105,7 @@ def _table(sweep: ParameterSweep) -> tuple[list[str], list[list[object]]]:
 
 def _write_csv(path: Path, sweep: ParameterSweep) -> None:
     rows = list(map(sweep.row, sweep.recordings))
-    columns = (f"{name} (setting)" if name in rows[0] else name for name in sweep.columns)
+    columns = setting_headings(sweep.columns, rows[0])
     with closing(Table(path, ["recording", *columns, *list(rows[0])[2:]])) as table:
         table.add(
             [name, *settings.values(), *rest] for name, settings, *rest in map(dict.values, rows)

@@ -25,7 +25,7 @@ from specks.sources.frame import Frame
 _MOST_MEASURED_PX = 80  # larger drops are measured on a halved frame, which has less noise
 
 
-class SceneHints(NamedTuple):
+class Hints(NamedTuple):
     """What earlier frames showed of the scene. The next frame is first read the same way."""
 
     size: tuple[int, int]
@@ -34,7 +34,7 @@ class SceneHints(NamedTuple):
     direction: Direction
     train_px: float = 0  # the drops' diameter, once a train of them has been seen
 
-    def scaled_for(self, drop_px: float) -> "SceneHints":
+    def scaled_for(self, drop_px: float) -> "Hints":
         return self._replace(scale=starter.scale_for(drop_px, self.size))
 
     def fits(self, reading: Reading) -> bool:
@@ -84,7 +84,7 @@ class Finder:
         self._is_starter = self.model.samefile(starter.STARTER)
 
     def _measure(
-        self, grey: NDArray, found: Detections, hints: SceneHints, least_main: float
+        self, grey: NDArray, found: Detections, hints: Hints, least_main: float
     ) -> Reading:
         if not len(found):
             return Reading()
@@ -109,12 +109,12 @@ class Finder:
         x, y, *_ = self.settings.region or (0, 0)
         return reading.moved(step, x + left, y + top)
 
-    def _at_scale(self, grey: NDArray, hints: SceneHints) -> Reading:
+    def _at_scale(self, grey: NDArray, hints: Hints) -> Reading:
         found = starter.detect(self._detector, grey, hints.is_inverted, hints.scale)
         least = SATELLITE_SHARE * starter.WORKING_RANGE[0] / hints.scale
         return self._measure(grey, found, hints, max(least, starter.LEAST_MAIN_PX))
 
-    def _with_starter(self, grey: NDArray, hints: SceneHints) -> tuple[Reading, SceneHints]:
+    def _with_starter(self, grey: NDArray, hints: Hints) -> tuple[Reading, Hints]:
         """Reads at the last frame's scale if that still fits, and else searches for a new scale."""
         first = self._at_scale(grey, hints) if hints.scale else Reading()
         if hints.fits(first):
@@ -135,9 +135,7 @@ class Finder:
                 return reading, trial
         return first, hints
 
-    def _with_own_model(
-        self, frame: Frame, grey: NDArray, hints: SceneHints
-    ) -> tuple[Reading, SceneHints]:
+    def _with_own_model(self, frame: Frame, grey: NDArray, hints: Hints) -> tuple[Reading, Hints]:
         found = replace(self._detector(frame, bits=self.settings.bits), class_names=self._labels)
         least = SATELLITE_SHARE * hints.train_px
         if all(label == SATELLITE for label in found.labels):
@@ -156,14 +154,12 @@ class Finder:
             raise FileError(frame.source, cause)
         return replace(frame, pixels=frame.pixels[y1:y2, x1:x2])
 
-    def read(self, frame: Frame, hints: SceneHints | None) -> tuple[Reading, SceneHints]:
+    def read(self, frame: Frame, hints: Hints | None) -> tuple[Reading, Hints]:
         """Takes the `hints` of the frame before, and returns a reading and the next hints."""
         frame = self._cropped(frame)
         grey, size = images.with_channels(frame.pixels, 1), (frame.width, frame.height)
         if hints is None or hints.size != size:
-            hints = SceneHints(
-                size, False, 0, "right" if frame.width > 2 * frame.height else "down"
-            )
+            hints = Hints(size, False, 0, "right" if size[0] > 2 * size[1] else "down")
         if min(size) < 8:
             return Reading(has_picture=False), hints
         if self._is_starter:

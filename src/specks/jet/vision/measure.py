@@ -79,9 +79,7 @@ def measure(
         return Reading()
     axis = find_axis(matched, known, usual)
     rows, jet = Rows(matched.bodies, axis.along, axis.across), matched.jet(axis)
-    drops = sorted(
-        DropClassifier(matched, axis, rows, jet, least_main), key=lambda drop: drop.along
-    )
+    drops = sorted(DropClassifier(matched, axis, rows, jet, least_main), key=lambda d: d.along)
     if matched.ink < LEAST_INK and sum(drop.is_main for drop in drops) < 4:
         return Reading()
     train, column = _train(drops, axis), _Column() if jet is None else _column(axis, rows, jet)

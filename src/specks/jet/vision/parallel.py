@@ -3,6 +3,7 @@
 Measuring is thousands of small steps that hold the GIL, so threads would gain nothing.
 """
 
+import pickle
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,8 +12,7 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import islice
 
-from specks.jet.settings import WatchSettings
-from specks.jet.vision.finder import Finder, SceneHints
+from specks.jet.vision.finder import Finder, Hints
 from specks.jet.vision.reading import Reading
 from specks.jobs.pool import Processes
 from specks.sources.frame import Frame
@@ -23,10 +23,10 @@ _BATCH_PIXELS, _BATCH_FRAMES = 600_000, 8
 _ALONE_S = 0.15  # shorter work is over before a process has started
 _UNDER_WAY, _WAITING = 2, 6  # batches for each process
 
-_Read = tuple[list[Reading], SceneHints | None]
+_Read = tuple[list[Reading], Hints | None]
 
 
-def _read(finder: Finder, frames: Sequence[Frame], hints: SceneHints | None) -> _Read:
+def _read(finder: Finder, frames: Sequence[Frame], hints: Hints | None) -> _Read:
     readings = []
     for frame in frames:
         reading, hints = finder.read(frame, hints)
@@ -35,21 +35,21 @@ def _read(finder: Finder, frames: Sequence[Frame], hints: SceneHints | None) -> 
 
 
 @lru_cache(1)
-def _finder(settings: str) -> Finder:
-    return Finder(WatchSettings.model_validate_json(settings), threads=1)
+def _finder(settings: bytes) -> Finder:
+    return Finder(pickle.loads(settings), threads=1)
 
 
-def _read_there(settings: str, frames: Sequence[Frame], hints: SceneHints | None) -> _Read:
+def _read_there(settings: bytes, frames: Sequence[Frame], hints: Hints | None) -> _Read:
     return _read(_finder(settings), frames, hints)
 
 
 @dataclass
 class _Batch:
     frames: list[Frame]
-    hints: SceneHints | None = None  # the hints that the worker process started from
+    hints: Hints | None = None  # the hints that the worker process started from
     work: Future[_Read] | None = None
 
-    def read(self, finder: Finder, hints: SceneHints | None) -> _Read:
+    def read(self, finder: Finder, hints: Hints | None) -> _Read:
         if self.work and self.hints == hints and not self.work.exception():
             return self.work.result()
         return _read(finder, self.frames, hints)
@@ -69,7 +69,7 @@ class ParallelReader:
         self._others: Processes | None = None
         self._starting: list[Future[_Read]] = []
 
-    def _share_out(self, waiting: deque[_Batch], settings: str, hints: SceneHints | None) -> None:
+    def _share_out(self, waiting: deque[_Batch], settings: bytes, hints: Hints | None) -> None:
         if not (self._count and waiting and self._spent_s > _ALONE_S):
             return
         if self._others is None:
@@ -84,7 +84,7 @@ class ParallelReader:
             batch.hints, batch.work = hints, self._others.submit(task)
 
     def read(self, finder: Finder, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Reading]]:
-        settings = finder.settings.model_dump_json(include=set(WatchSettings.model_fields))
+        settings = pickle.dumps(finder.settings)  # JSON cannot hold a path that is not UTF-8.
         batches, hints = _batches(iter(frames)), None
         waiting = deque(islice(batches, 1 + _WAITING * self._count))
         while waiting:

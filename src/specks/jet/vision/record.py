@@ -67,15 +67,12 @@ def measurements(
 
 def in_words(record: dict[str, Any]) -> dict[str, str]:
     """Formats the known values for people, in physical units if calibrated and else in pixels."""
-    return {
-        name: known[0]
-        for name, forms in SHOWN.items()
-        if (
-            known := [
-                form.format(record[key]) for key, form in forms if record.get(key) is not None
-            ]
-        )
-    }
+    words: dict[str, str] = {}
+    for name, forms in SHOWN.items():
+        for key, form in forms:
+            if record.get(key) is not None:
+                words.setdefault(name, form.format(record[key]))
+    return words
 
 
 def summary(records: Sequence[dict[str, Any]]) -> dict[str, float | None]:
