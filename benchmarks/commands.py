@@ -20,9 +20,11 @@ from common import WORK, measure, print_markdown, specks_command
 
 from specks import images
 from specks.datasets.load import load_dataset
-from specks.line.records.archive import Retention
-from specks.line.records.database import Entry
+from specks.guard.findings import Finding
+from specks.guard.history import Details
+from specks.line.records.database import LogEntry
 from specks.line.records.recorder import Recorder
+from specks.line.records.retention import Retention
 from specks.simulation.jet.dataset import simulate
 from specks.sources.reader import read_image
 
@@ -80,8 +82,9 @@ def conditions(count: int) -> Path:
 def station(count: int, run: Path) -> Path:
     """With this many reviewed rejects."""
     if not (store := FOLDER / f"{count}-records").exists():
-        finding = {"camera": 0, "label": "ball", "xyxy": [40, 40, 60, 60], "also": []}
-        entry = Entry(time.time(), "reject", False, "", {"findings": [finding]})
+        finding = Finding(0, "ball", 0.9, [40, 40, 60, 60])
+        details = Details(1, None, 0, "", 1, 1, 0.5, [], [finding])
+        entry = LogEntry(time.time(), "reject", False, "", details.to_json())
         with closing(Recorder(store, Retention())) as recorder:
             for _ in range(count):
                 recorder.keep(entry, {0: upright_frames()[0]})

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import tomli_w
 from common import WORK, median_ms, print_markdown, specks_command
 
 import specks
@@ -25,9 +26,9 @@ from specks.addresses import Address
 from specks.datasets.dataset import Sample
 from specks.evaluation.intervals import as_text, share_with_interval
 from specks.evaluation.stops import Stops
-from specks.guard.robot import Robot
 from specks.guard.run import running
 from specks.guard.settings import StationSettings
+from specks.guard.simulated_plc import SimulatedPlc
 from specks.guard.verdicts import Fault
 from specks.line.records.database import Database
 from specks.runtime.image_stats import image_stats, trouble_with
@@ -90,9 +91,9 @@ def station_file(model: str, *cameras: str) -> Path:
     shutil.rmtree(STATION, ignore_errors=True)
     for camera in cameras:
         (STATION / camera).mkdir(parents=True)
-    listed = "".join(f"[[cameras]]\nsource = '{camera}'\n" for camera in cameras)
-    text = f"model = '../runs/{model}'\nstore = 'records'\n{listed}[plc]\nlisten = '{ADDRESS}'\n"
-    (STATION / "station.toml").write_text(text)
+    listed, plc = [{"source": camera} for camera in cameras], {"listen": str(ADDRESS)}
+    station = {"model": f"../runs/{model}", "store": "records", "cameras": listed, "plc": plc}
+    (STATION / "station.toml").write_text(tomli_w.dumps(station))
     return STATION / "station.toml"
 
 
@@ -106,10 +107,10 @@ def latency(count: int = 1000) -> None:
     FolderCamera.open = FolderCamera.check = lambda *_, **__: None
     FolderCamera.grab = lambda *_: next(pictures)
     times, verdicts = [], Counter()
-    with running(read_settings(file, StationSettings)), closing(Robot(ADDRESS)) as robot:
+    with running(read_settings(file, StationSettings)), closing(SimulatedPlc(ADDRESS)) as plc:
         for _ in range(count):
             began = time.perf_counter()
-            verdicts[robot.ask().verdict] += 1
+            verdicts[plc.ask().verdict] += 1
             times.append(1000 * (time.perf_counter() - began))
     print_markdown(
         ["inspections", "median, ms", "p99", "slowest", "faults"],
@@ -135,7 +136,7 @@ def emulator() -> None:
 
 
 @contextmanager
-def process(file: Path) -> Iterator[tuple[subprocess.Popen, Robot]]:
+def process(file: Path) -> Iterator[tuple[subprocess.Popen, SimulatedPlc]]:
     """A station of its own, killed at the end."""
     with (
         (STATION / "log").open("w+") as log,
@@ -144,8 +145,8 @@ def process(file: Path) -> Iterator[tuple[subprocess.Popen, Robot]]:
         while "Modbus" not in (STATION / "log").read_text():
             time.sleep(0.02)
         try:
-            with closing(Robot(ADDRESS)) as robot:
-                yield station, robot
+            with closing(SimulatedPlc(ADDRESS)) as plc:
+                yield station, plc
         finally:
             station.kill()
 
@@ -179,12 +180,12 @@ def faults() -> None:
     others = "lost camera", "failed grab", "missed deadline", "busy", "locked records"
     for _ in range(25):
         images.save(clean, frame)
-        with process(file) as (_, robot):
-            assert not robot.status().go
+        with process(file) as (_, plc):
+            assert not plc.status().go
             for kind in [*spoiled, *others] * 2:
                 images.save(clean, frame)
-                assert robot.ask().go
-                robot.write(0, 0)
+                assert plc.ask().go
+                plc.write(0, 0)
                 with closing(sqlite3.connect(records / "records.sqlite")) as other:
                     if kind in spoiled:
                         images.save(spoiled[kind](), frame)
@@ -198,9 +199,9 @@ def faults() -> None:
                         frame.unlink()
                         os.mkfifo(frame)
                     elif kind == "busy":
-                        robot.write(0, 60001)
-                    robot.write(0, 60000)
-                    status = robot.wait_for("verdict")
+                        plc.write(0, 60001)
+                    plc.write(0, 60000)
+                    status = plc.wait_for("verdict")
                 if kind == "lost camera":
                     (STATION / "away").rename(frame.parent)
                 elif kind == "missed deadline":
@@ -210,8 +211,8 @@ def faults() -> None:
                 outcomes[kind, "WRONG PASS" if status.go else Fault(status.fault).name.lower()] += 1
                 answered += 2 + (kind == "busy")
             images.save(clean, frame)
-            answered += robot.ask().go
-            robot.write(0, 0), robot.write(0, 59999)
+            answered += plc.ask().go
+            plc.write(0, 0), plc.write(0, 59999)
             time.sleep(rng.uniform(0, 0.02))
         outcomes["kill and restart", "no verdict"] += 1
     print_markdown(
@@ -226,9 +227,9 @@ def memory() -> None:
     for index in range(20):
         images.save(clean if index else dirty, STATION / f"a/{index}.bmp")
     rows = []
-    with process(file) as (station, robot):
+    with process(file) as (station, plc):
         for count in range(1, 10_001):
-            robot.ask()
+            plc.ask()
             if count in (1000, 5000, 10_000):
                 pages = int(Path(f"/proc/{station.pid}/statm").read_text().split()[1])
                 rows.append([count, round(pages * 4096 / 1e6)])

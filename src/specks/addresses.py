@@ -1,12 +1,9 @@
 """Network addresses as users write them."""
 
 import ipaddress
-import socket
 from typing import Annotated, NamedTuple
 
 from pydantic import BeforeValidator
-
-from specks.errors import wrap_file_errors
 
 
 class Address(NamedTuple):
@@ -18,7 +15,7 @@ class Address(NamedTuple):
 
 
 def parse_address(text: object) -> Address:
-    """HOST:PORT, or a port alone, which means this machine only."""
+    """Reads HOST:PORT. A port alone is for this machine only."""
     if isinstance(text, Address):
         return text
     host, _, port = str(text).strip().rpartition(":")
@@ -32,12 +29,6 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
-
-
-def listening_socket(address: Address, purpose: str) -> socket.socket:
-    with wrap_file_errors(f"{purpose} on {address}", "cannot listen"):
-        family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-        return socket.create_server(address, family=family)
 
 
 WrittenAddress = Annotated[Address, BeforeValidator(parse_address)]

@@ -2,21 +2,32 @@ import json
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
+import onnx
 import pytest
-from support import scene, write, write_set
+from support import STORED, scene, write
 
-import specks
-from specks.guard.robot import Robot
 from specks.guard.run import running
 from specks.guard.settings import StationSettings
+from specks.guard.simulated_plc import SimulatedPlc
+from specks.runtime.image_stats import image_stats
 from specks.settings import read_settings
 
 
 @pytest.fixture(scope="session")
 def station_model(tmp_path_factory):
-    root = tmp_path_factory.mktemp("station")
-    data = write_set(root / "data", {"train": 40, "val": 10}, lambda seed: bag(seed, seed % 5))
-    return specks.train(data, root / "run", epochs=150, device="cpu").model
+    """This is a stored model, told that its training frames looked like the bags."""
+    model, file = (
+        onnx.load(STORED / "1/run/model.onnx"),
+        tmp_path_factory.mktemp("model") / "m.onnx",
+    )
+    looks = [image_stats(bag(seed, seed % 5)[0], 255).model_dump() for seed in range(40)]
+    (entry,) = (entry for entry in model.metadata_props if entry.key == "specks")
+    card = json.loads(entry.value) | {"stop_threshold": 0.5}
+    for key, extreme in (("least", min), ("most", max)):
+        card["appearance"][key] = {name: extreme(look[name] for look in looks) for name in looks[0]}
+    entry.value = json.dumps(card)
+    onnx.save(model, file)
+    return file
 
 
 def bag(seed, count):
@@ -57,8 +68,9 @@ def start(station_file):
     with ExitStack() as stack:
 
         def begin(*pictures, **sections):
+            stack.close()  # A second call restarts the station.
             settings = read_settings(station_file(*pictures, **sections), StationSettings)
             live = stack.enter_context(running(settings))
-            return live, stack.enter_context(closing(Robot(live.plc)))
+            return live, stack.enter_context(closing(SimulatedPlc(live.plc)))
 
         yield begin

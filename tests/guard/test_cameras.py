@@ -31,7 +31,7 @@ def emulated(start, tmp_path):
         files = f'TestImageSelector = "Off", ImageFileMode = "On", ImageFilename = {json.dumps(str(tmp_path / "served"))}'
         camera = f'source = "basler:0815-0001"\nexposure_us = 900\nsensor_region = [0, 0, 128, 96]\nfeatures = {{ {files} }}'
         live, robot = start(camera=camera)
-        return live.station.posts[0].camera, robot
+        return live.station.cameras[0].camera, robot
 
     return begin
 

@@ -1,17 +1,17 @@
 import re
 import shutil
-import socket
 import subprocess
+import time
 
 import pytest
 from pymodbus.client import ModbusTcpClient
 from support import eventually, free_port
 
 from specks.addresses import Address
-from specks.guard.handshake import Status
+from specks.guard.handshake import GuardStatus
 from specks.guard.verdicts import Fault, Verdict
-from specks.line.modbus import server
-from specks.line.modbus.link import LinkSettings
+from specks.line.modbus import client, server
+from specks.line.modbus.settings import ModbusSettings
 
 
 @pytest.mark.skipif(not shutil.which("mbpoll"), reason="needs mbpoll")
@@ -26,58 +26,68 @@ def test_mbpoll_asks_and_reads_the_verdict(start, frames):
 
     mbpoll("-t", "4", "127.0.0.1", "321")
     robot.wait_for("verdict")
-    status = Status(*mbpoll("-t", "3", "-c", "9", "127.0.0.1"))
+    status = GuardStatus(*mbpoll("-t", "3", "-c", "9", "127.0.0.1"))
     assert (status.go, status.verdict, status.request, status.objects) == (0, 2, 321, 2)
 
 
-def test_a_client_cannot_write_the_verdict(start, frames):
-    live, robot = start(frames.clean)
-    with ModbusTcpClient(live.plc.host, port=live.plc.port) as client:
-        assert client.write_registers(0, [0] * 9).isError()
-        assert client.write_coil(0, True).isError()
-    assert robot.status().go == 0
+def test_a_plc_that_writes_its_whole_block_at_every_scan_erases_no_alarm(start, frames):
+    def scan(request, confirm):
+        with ModbusTcpClient(live.plc.host, port=live.plc.port) as plc:  # anew for each scan
+            reply = plc.readwrite_registers(
+                read_address=10, read_count=9, values=[request, confirm], device_id=255
+            )
+        return GuardStatus(*reply.registers)
 
-
-def test_only_listed_addresses_are_served(start, frames):
-    live, _ = start(frames.clean, plc='listen = "127.0.0.1:0"\nallow = ["127.0.0.2"]')
-    with socket.create_connection(live.plc, 5) as stranger, pytest.raises(ConnectionError):
-        stranger.sendall(bytes.fromhex("000100000006010400000009"))
-        if not stranger.recv(99):
-            raise ConnectionError
-    with ModbusTcpClient(live.plc.host, port=live.plc.port, source_address=("127.0.0.2", 0)) as plc:
-        assert len(plc.read_input_registers(0, count=9).registers) == 9
+    live, _ = start(frames.dirty, frames.clean)
+    for number, verdict in enumerate([Verdict.REJECT, Verdict.PASS], 1):
+        eventually(lambda: scan(0, 1).ready)
+        eventually(lambda number=number: scan(number, 1).verdict)
+        assert (scan(number, 1).verdict, scan(number, 1).alarm) == (verdict, 1)
+    live, _ = start()
+    assert [scan(0, confirm).alarm for confirm in (1, 1, 0, 1)] == [1, 1, 1, 0]
 
 
 class Memory:
-    """A PLC's holding registers: the commands at 0, and the status at 10."""
+    """A PLC's holding registers, with the commands at 0 and the status at 10."""
 
     def __init__(self, request=0, go=0):
         self.words = [request] + [0] * 9 + [go, go, request] + [0] * 6
 
-    def command(self, register, value, sender):
-        self.words[register] = value
-
     @property
     def seen(self):
-        return Status(*self.words[10:])
+        return GuardStatus(*self.words[10:])
 
 
 @pytest.fixture
 def plc(monkeypatch):
-    async def read(blocks, device_id, func_code, address, count=1):
-        return blocks._registers.words[address : address + count]
-
-    async def write(blocks, device_id, func_code, address, values):
-        blocks._registers.words[address : address + len(values)] = values
-
-    monkeypatch.setattr(server._Blocks, "async_getValues", read)
-    monkeypatch.setattr(server._Blocks, "async_setValues", write)
     address = Address("127.0.0.1", free_port())
-    return address, lambda memory: server.serving(LinkSettings(listen=address), memory)
+
+    def switched_on(memory):
+        def write(_, connection, first, words):
+            memory.words[first : first + len(words)] = words
+
+        monkeypatch.setattr(server._Server, "_block", lambda _, f, a, n: memory.words[a : a + n])
+        monkeypatch.setattr(server._Server, "_write", write)
+        return server.serving(ModbusSettings(listen=address), None)
+
+    return address, switched_on
 
 
-def test_as_a_client_it_answers_and_no_pass_survives_a_restart(start, frames, plc):
+def test_as_a_client_its_own_reset_of_a_held_confirmation_makes_no_edge(start, frames, plc):
     address, switched_on = plc
+    with switched_on(memory := Memory()):
+        start(frames.dirty, plc=f'connect = "{address}"')
+        eventually(lambda: memory.seen.ready)
+        for _ in range(6):
+            memory.words[:2] = 1, 1
+            eventually(lambda: memory.seen.verdict and not memory.words[1])
+            time.sleep(0.04)  # This scan is slower than the station's polls.
+            assert memory.seen.alarm
+
+
+def test_as_a_client_it_answers_and_no_pass_survives_a_restart(start, frames, plc, monkeypatch):
+    address, switched_on = plc
+    monkeypatch.setattr(client, "_LONGEST_SCAN_S", 0)
     start(frames.clean, plc=f'connect = "{address}"')
     for _ in range(2):
         memory = Memory(request=7, go=1)  # retained from before

@@ -1,3 +1,4 @@
+import json
 import shutil
 import sqlite3
 import subprocess
@@ -8,13 +9,14 @@ from contextlib import closing
 import cv2
 import numpy as np
 import pytest
-from support import command, eventually, free_port, write
+from support import STORED, command, eventually, free_port, write
 
 from specks import SpecksError
 from specks.addresses import Address
-from specks.guard.placing import counted_once
-from specks.guard.robot import Robot
+from specks.guard.findings import Finding, counted_once
+from specks.guard.history import Details
 from specks.guard.settings import StationSettings
+from specks.guard.simulated_plc import SimulatedPlc
 from specks.guard.verdicts import Fault, Verdict
 from specks.line.records.database import Database
 from specks.settings import read_settings
@@ -107,13 +109,13 @@ def test_a_hang_misses_the_deadline_stops_the_heartbeat_and_never_becomes_a_pass
 
 
 def test_no_pass_outlives_its_request(start, frames):
-    live, robot = start(frames.clean, top="deadline_ms = 3000\ngo_ms = 500")
+    live, robot = start(frames.clean, top="deadline_ms = 3000\ngo_ms = 300")
     assert robot.ask().go
     robot.write(0, 1)  # as a PLC does that writes at every scan
     assert robot.status().verdict == Verdict.PASS
     eventually(lambda: not robot.status().go)
     assert robot.ask().go
-    with closing(Robot(live.plc)) as restarted:
+    with closing(SimulatedPlc(live.plc)) as restarted:
         restarted.write(0, 2)
         assert restarted.status()[:2] == (0, Verdict.FAULT)
     assert robot.ask().go
@@ -157,21 +159,59 @@ def test_a_region_keeps_the_neighbours_out_and_findings_are_placed(start, frames
 
 def test_an_object_in_two_views_counts_once_and_two_in_one_view_count_twice():
     sights = [(0, 10, 0.9), (0, 12.5, 0.8), (1, 10.7, 0.7), (1, 13, 0.6), (1, 90, 0.5)]
-    findings = [
-        {
-            "camera": camera,
-            "label": "a",
-            "confidence": sure,
-            "xyxy": [],
-            "xyxy_mm": [x, 0, x + 2, 2],
-        }
-        for camera, x, sure in sights
-    ]
-    assert [(f["confidence"], len(f["also"])) for f in counted_once(findings)] == [
+    findings = [Finding(camera, "a", sure, [], [x, 0, x + 2, 2]) for camera, x, sure in sights]
+    assert [(f.confidence, len(f.also)) for f in counted_once(findings)] == [
         (0.9, 1),
         (0.8, 1),
         (0.5, 0),
     ]
+
+
+def test_a_store_of_version_1_goes_on_with_its_alarm_and_the_same_json(start, frames, tmp_path):
+    database = Database(shutil.copytree(STORED / "1/records", tmp_path / "records"))
+    _, robot = start(frames.dirty, top="deadline_ms = 3000\n[keep]\ndays = 0.001")
+    assert robot.status().alarm == 1
+    robot.ask()
+    (old,), (new,) = database.execute("SELECT details FROM entries")
+    assert json.dumps(Details.of(database.entry(1)).to_json()) == old
+    old, new = json.loads(old), json.loads(new)
+    assert (list(new), list(new["findings"][0])) == (list(old), list(old["findings"][0]))
+    assert database.frames(1)[0].exists()
+
+
+def test_a_request_that_stands_at_a_restart_is_stale(start, frames):
+    _, robot = start(frames.clean)
+    assert robot.ask().go
+    _, robot = start()
+    robot.wait_for("ready")
+    for _ in range(2):
+        robot.write(0, 1)
+        assert (robot.status().go, robot.status().fault) == (0, Fault.STALE_REQUEST)
+    assert robot.ask().go
+
+
+def test_a_store_made_immutable_is_a_fault_and_no_crash(station_file, frames, tmp_path):
+    address, store = Address("127.0.0.1", free_port()), tmp_path / "records"
+    file = station_file(frames.clean, plc=f'listen = "{address}"')
+    probe = write(tmp_path / "probe", "")
+    if not shutil.which("chattr") or subprocess.call(["chattr", "+i", probe]):
+        pytest.skip("needs the right to make files immutable")
+    subprocess.check_call(["chattr", "-i", probe])
+    with subprocess.Popen(command("guard", "run", file), stderr=subprocess.PIPE) as process:
+        try:
+            assert any(b"Modbus server" in line for line in process.stderr)
+            with closing(SimulatedPlc(address)) as robot:
+                for _ in range(2):
+                    subprocess.check_call(["chattr", "-R", "-i", store])
+                    assert robot.ask().go
+                    subprocess.check_call(["chattr", "-R", "+i", store])
+                    assert ask_anyway(robot).fault == Fault.RECORDS
+            process.terminate()
+            assert process.wait(20) == 0
+        finally:
+            process.kill()
+            subprocess.check_call(["chattr", "-R", "-i", store])
+    assert [entry.outcome for entry in Database(store).entries()] == ["pass", "fault", "pass"]
 
 
 def test_records_and_the_alarm_survive_a_kill_and_the_pass_does_not(station_file, frames, tmp_path):
@@ -182,8 +222,8 @@ def test_records_and_the_alarm_survive_a_kill_and_the_pass_does_not(station_file
             command("guard", "run", file), stderr=subprocess.PIPE, text=True
         ) as process:
             try:
-                assert "Modbus server" in process.stderr.readline()
-                with closing(Robot(address)) as robot:
+                assert any("Modbus server" in line for line in process.stderr)
+                with closing(SimulatedPlc(address)) as robot:
                     first = robot.status()
                     assert (first.go, first.verdict, first.alarm) == (0, 0, restart)
                     assert [robot.ask().go for _ in range(2)] == [0, 1]

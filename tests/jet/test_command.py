@@ -9,7 +9,7 @@ from support import json_lines, specks, write, write_video
 
 from specks.cli.jet import _settings
 from specks.errors import FileError
-from specks.jet.monitor.run import Run
+from specks.jet.monitor.session import WatchSession
 from specks.jet.settings import StationSettings
 from specks.jet.vision import parallel
 from specks.jet.watcher import Watcher
@@ -100,10 +100,10 @@ def test_a_good_state_is_saved_over_an_earlier_one_and_nothing_else(tmp_path):
     frame = write(tmp_path / "a.png", paper_sized())
     for other in (frame, write(tmp_path / "jet.toml", "um_per_px = 4"), tmp_path):
         with pytest.raises(FileError, match="is not a good state"):
-            Run(str(frame), StationSettings(), save_good=other)
+            WatchSession(str(frame), StationSettings(), save_good=other)
     good = write(tmp_path / "good.toml", "")
     for _ in range(2):
-        with closing(Run(str(frame), StationSettings(), save_good=good)) as run:
+        with closing(WatchSession(str(frame), StationSettings(), save_good=good)) as run:
             list(run)
             run.save_good()
     assert "spacing_px" in good.read_text()

@@ -3,7 +3,10 @@ import mimetypes
 import re
 import shutil
 import subprocess
+import time
 from contextlib import ExitStack, closing
+from itertools import islice
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -11,9 +14,10 @@ from jet.drawn import paper_sized
 from support import eventually, write
 
 from specks.errors import SpecksError
-from specks.jet.monitor.run import Replay, Run
-from specks.jet.monitor.station import Status
+from specks.jet.monitor.session import WatchSession
+from specks.jet.monitor.station import JetStatus
 from specks.jet.settings import StationSettings
+from specks.line import cameras
 from specks.line.records.database import Database
 from specks.sources.frame import Frame
 
@@ -29,7 +33,7 @@ def start(tmp_path):
             links = {"page": {"listen": "0"}, "plc": {"listen": "0"}, "store": tmp_path / "store"}
             given = {"um_per_px": 5, "frequency_hz": 60_000, "steady_frames": 1, "silence_s": 60}
             settings = StationSettings(**links | given | changes)
-            return stack.enter_context(closing(Run(source, settings, Replay())))
+            return stack.enter_context(closing(WatchSession(source, settings)))
 
         yield begin
 
@@ -49,7 +53,7 @@ def test_mbpoll_reads_the_status_and_confirms_the_alarm(start):
         return [int(value) for value in re.findall(r"\]:\s+(\d+)", output)]
 
     def status():
-        return Status(*mbpoll("-r", "0", "-t", "3", "-c", "9", "127.0.0.1"))
+        return JetStatus(*mbpoll("-r", "0", "-t", "3", "-c", "9", "127.0.0.1"))
 
     assert status()[:2] == (0, 1)
     show(run, FAULTY)
@@ -62,15 +66,18 @@ def test_mbpoll_reads_the_status_and_confirms_the_alarm(start):
     )
     mbpoll("-r", "1", "-t", "4", "127.0.0.1", "1")
     assert status().alarm == 0
+    show(run, FAULTY)
+    mbpoll("-r", "0", "-t", "4", "127.0.0.1", "0", "1")  # The confirmation still stands.
+    assert mbpoll("-a", "247", "-r", "18", "-t", "4", "127.0.0.1") == [1]
     eventually(lambda: status().heartbeat != seen.heartbeat)
 
 
 def test_a_slow_start_is_no_alarm_but_silence_after_it_is(start):
     run = start(silence_s=0.2)
     eventually(lambda: run.station.status().heartbeat > 6)
-    assert (run.station.status().healthy, run.station.alarm) == (0, False)
+    assert not (run.station.status().healthy or run.station.alarms)
     show(run, CLEAN)
-    eventually(lambda: run.station.alarm)
+    eventually(lambda: run.station.alarms)
     assert run.station.status()[:2] == (0, 1)
 
 
@@ -80,8 +87,9 @@ def test_alarms_their_frames_and_the_good_state_outlast_a_restart(start, tmp_pat
     httpx.post(f"{run.page}api/good", trust_env=False).raise_for_status()
     show(run, FAULTY)
     run = start()
-    assert run.station.alarm
-    assert Database(tmp_path / "store").frames(2)[0].exists()
+    (alarm,) = httpx.get(f"{run.page}api/state", trust_env=False).json()["alarms"]["oldest"]
+    assert alarm["outcome"] == "satellites"
+    assert Database(tmp_path / "store").frames(alarm["entry_id"])[0].exists()
     show(run, paper_sized(breakoff=300))
 
     def rows():
@@ -91,6 +99,7 @@ def test_alarms_their_frames_and_the_good_state_outlast_a_restart(start, tmp_pat
     eventually(lambda: len(rows()) == 3)
     assert [row["status"] for row in rows()] == ["ok", "satellites", "drift"]
     assert float(rows()[2]["breakoff_um"]) == pytest.approx(1500, rel=0.01)
+    assert start().station.alarms.newest().cause == "breakoff"
 
 
 def test_scripts_are_served_as_scripts_whatever_the_registry_says(start):
@@ -135,7 +144,23 @@ def test_an_emulated_camera_is_watched_and_an_absent_one_is_no_picture(
         assert next(records)["velocity_m_s"] == pytest.approx(18, rel=0.01)
     run = start("basler:0815-0009")
     assert next(iter(run))["status"] == "no-picture"
-    assert run.station.alarm
+    assert run.station.alarms
+
+
+def test_a_frozen_camera_is_no_picture_and_is_opened_afresh(start, monkeypatch):
+    opened = []
+
+    def stream():
+        opened.append(True)
+        while True:
+            yield Frame(CLEAN if len(opened) == 1 else paper_sized(len(opened)), "basler:1")
+            time.sleep(0.05)
+
+    monkeypatch.setattr(cameras, "camera_for", lambda *_: SimpleNamespace(stream=stream))
+    monkeypatch.setattr(cameras, "_RESTART_STREAM_S", 0)
+    run = start("basler:1")
+    assert [record["seen"] for record in islice(run, 3)] == [[], ["no-picture"], []]
+    assert run.station.alarms.newest().cause == "sent the same picture twice"
 
 
 def test_a_recording_cannot_answer_a_real_plc(start):

@@ -8,7 +8,7 @@ from jet.drawn import Drawing, paper_sized
 
 from specks.errors import SpecksError
 from specks.jet.monitor.good import GoodState
-from specks.jet.monitor.status import Steady
+from specks.jet.monitor.status import AlarmDebouncer
 from specks.jet.watcher import Watcher
 from specks.sources.frame import Frame
 
@@ -107,8 +107,8 @@ def test_a_camera_that_repeats_itself_is_frozen():
 
 @given(st.lists(st.sampled_from([[], [], ["no-jet"], ["no-picture"], ["tails"]]), max_size=60))
 def test_no_drops_is_never_ok_and_an_alarm_lasts(frames):
-    steady = Steady(8)
-    alarms = [steady.update(seen) for seen in frames]
+    debouncer = AlarmDebouncer(8)
+    alarms = [debouncer.update(seen) for seen in frames]
     for seen, standing in zip(frames, alarms, strict=True):
         assert seen in ([], ["tails"]) or standing[0] == seen[0]
     spells = [(is_up, len(list(run))) for is_up, run in groupby(map(bool, alarms))]

@@ -21,7 +21,7 @@ def run(station: StationFile) -> None:
 
     with suppress(KeyboardInterrupt), running(read_settings(station, StationSettings)) as live:
         while live.loop.is_alive():
-            live.loop.join(0.5)  # on Windows, Ctrl-C cannot interrupt an endless wait
+            live.loop.join(0.5)  # On Windows, Ctrl-C cannot interrupt an endless wait.
         raise SpecksError("the inspection loop failed")
 
 

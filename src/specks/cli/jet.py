@@ -131,7 +131,7 @@ def watch(
 ) -> None:
     """Label and measure the drops in each frame, and say whether the jet is healthy."""
     chosen = _settings(locals(), settings)
-    from specks.jet.monitor.run import Replay, Run
+    from specks.jet.monitor.session import Playback, WatchSession
     from specks.sources.reader import is_live
 
     if is_live(source) and (fps or loop):
@@ -143,7 +143,7 @@ def watch(
     record = None
     # Ctrl-C is how an endless watch is meant to end.
     endings = [KeyboardInterrupt] if loop or is_live(source) else []
-    with closing(Run(source, chosen, Replay(fps, loop), save_good)) as run:
+    with closing(WatchSession(source, chosen, Playback(fps, loop), save_good)) as run:
         with suppress(*endings):
             for record in run:
                 if record["dropped"] and is_live(source):

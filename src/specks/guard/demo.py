@@ -5,11 +5,12 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import numpy as np
+import tomli_w
 
 from specks import images
-from specks.guard.robot import Robot
 from specks.guard.run import running
 from specks.guard.settings import StationSettings
+from specks.guard.simulated_plc import SimulatedPlc
 from specks.guard.verdicts import Fault, Verdict
 from specks.progress import log
 from specks.settings import read_settings
@@ -23,25 +24,17 @@ _BAGS: tuple[list[int], ...] = (
     [],
     [foreign.STAPLE, foreign.WIRE, foreign.INSECT],
 )
-_STATION = """\
-model = "run/model.onnx"
-store = "records"
-deadline_ms = 2000   # any PC keeps this one; a line uses 600
-threshold = 0.6      # trained so briefly, the model would stop most clean bags at its own
-
-[plc]
-listen = "127.0.0.1:0"   # any free port
-"""
-_CAMERA = """
-[[cameras]]
-source = "frames/{name}"
-position_mm = [0, {y}]
-px_per_mm = {scale}
-"""
+_STATION = {
+    "model": "run/model.onnx",
+    "store": "records",
+    "deadline_ms": 2000,  # Any PC keeps this one. A line uses 600.
+    "threshold": 0.6,  # Trained so briefly, the model would stop most clean bags at its own.
+    "plc": {"listen": "127.0.0.1:0"},
+}
 
 
 def _write_station(out: Path) -> Path:
-    """Three overlapping views of each bag, 30 cm apart, as in the paper."""
+    """Each bag has three overlapping views, 30 cm apart, as in the paper."""
     (width, height), pitch = foreign.SIZE, round(_PITCH_MM * bags.PX_PER_MM)
     for number, objects in enumerate(_BAGS):
         bag = foreign.scene(
@@ -49,11 +42,11 @@ def _write_station(out: Path) -> Path:
         )[0]
         for index, name in enumerate(_CAMERAS):
             images.save(bag[index * pitch :][:height], out / "frames" / name / f"bag{number}.jpg")
-    cameras = (
-        _CAMERA.format(name=name, y=i * _PITCH_MM, scale=bags.PX_PER_MM)
+    cameras = [
+        {"source": f"frames/{name}", "position_mm": [0, i * _PITCH_MM], "px_per_mm": bags.PX_PER_MM}
         for i, name in enumerate(_CAMERAS)
-    )
-    (out / "station.toml").write_text(_STATION + "".join(cameras), encoding="utf-8")
+    ]
+    (out / "station.toml").write_text(tomli_w.dumps(_STATION | {"cameras": cameras}), "utf-8")
     return out / "station.toml"
 
 
@@ -62,12 +55,12 @@ def show(out: Path, seconds: float) -> None:
     with (
         suppress(KeyboardInterrupt),
         running(read_settings(file, StationSettings)) as live,
-        closing(Robot(live.plc)) as robot,
+        closing(SimulatedPlc(live.plc)) as plc,
     ):
         print(f"Open {live.page} in the next {seconds:g} s. Ctrl-C ends the demo.", flush=True)
         ends = time.monotonic() + seconds
         while time.monotonic() < ends:
-            status = robot.ask()
+            status = plc.ask()
             what = Fault(status.fault).name.lower() if status.fault else f"{status.objects} found"
             verdict = Verdict(status.verdict).name.lower()
             print(

@@ -1,4 +1,4 @@
-"""The registers that the PLC sees, and the rules that keep a pass from outliving its request.
+"""The tags that the PLC sees, and the rules that keep a pass from outliving its request.
 
 Expiry and the deadline are worked out at each read, so they hold even if the station's loop hangs.
 """
@@ -6,148 +6,153 @@ Expiry and the deadline are worked out at each read, so they hold even if the st
 import queue
 import threading
 import time
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Annotated, NamedTuple
 
-from specks.guard.verdicts import Fault, Result, Verdict
-from specks.line.modbus.link import CONFIRM, REQUEST
+from specks.guard.verdicts import Fault, InspectionResult, Verdict
+from specks.line.alarms import Alarm, AlarmList
+from specks.line.tags import Commands, Heartbeat, Tag
 
 _MOST_WAITING = 10_000
-_WORD = 2**16
 _LOOP_SILENCE_S = 0.5
 
 
-class Status(NamedTuple):
-    """The input registers, in order."""
-
-    go: int = 0
-    verdict: int = 0
+class GuardStatus(NamedTuple):
+    go: bool = False
+    verdict: Verdict = Verdict.NONE
     request: int = 0
-    heartbeat: int = 0
-    ready: int = 0
-    fault: int = 0
+    heartbeat: Heartbeat = 0
+    ready: bool = False
+    fault: Fault = Fault.NONE
     objects: int = 0
-    milliseconds: int = 0
-    alarm: int = 0
+    milliseconds: Annotated[float, Tag("ms")] = 0
+    alarm: bool = False
 
 
-@dataclass(eq=False)
-class Request:
-    number: int
-    sender: object
-    at: float = field(default_factory=time.time)
-    _began: float = field(default_factory=time.perf_counter)
-    answer: Result | None = None  # the first one stands
-    answered_ms: float = 0
+class InspectionRequest:
+    def __init__(self, number: int, sender: object, clock: Callable[[], float]) -> None:
+        self.number, self.sender, self._clock = number, sender, clock
+        self.at, self.began = time.time(), clock()
+        self.answer: InspectionResult | None = None
+        self.answered_ms = 0.0
+        self.alarm: Alarm | None = None
 
     @property
     def elapsed_ms(self) -> float:
-        return 1000 * (time.perf_counter() - self._began)
+        return 1000 * (self._clock() - self.began)
 
 
 class Handshake:
-    def __init__(self, *, deadline_ms: float, go_ms: float, alarm: bool) -> None:
-        self._deadline_ms, self._go_ms = deadline_ms, go_ms
-        self._lock = threading.RLock()
-        self._current: Request | None = None  # None while the request register is 0
-        self._inspecting: Request | None = None
-        self._heartbeat, self._last_beat, self._able = 0, 0.0, False
-        self.alarm, self.linked = alarm, True
-        self.requests: queue.Queue[Request] = queue.Queue(_MOST_WAITING)  # to inspect, or to record
+    def __init__(
+        self,
+        alarms: AlarmList,
+        *,
+        deadline_ms: float,
+        go_ms: float,
+        is_restart: bool,
+        clock: Callable[[], float] = time.perf_counter,
+    ) -> None:
+        self._alarms, self._deadline_ms, self._go_ms = alarms, deadline_ms, go_ms
+        self._clock, self._lock = clock, threading.RLock()
+        self._current: InspectionRequest | None = None  # This is None while the request tag is 0.
+        self._inspecting: InspectionRequest | None = None
+        self._heartbeat, self._last_beat, self._able = 0, clock() - _LOOP_SILENCE_S, False
+        self._may_be_stale = is_restart  # The PLC may have set its request while nobody listened.
+        self.is_linked = True
+        # These wait to be inspected, or only to be recorded if they have their answer.
+        self.requests: queue.Queue[InspectionRequest] = queue.Queue(_MOST_WAITING)
 
-    def answer(self, request: Request, result: Result) -> Result:
-        """The answer that the request gets: this one, unless it has another or its time is up."""
+    def answer(self, request: InspectionRequest, result: InspectionResult) -> InspectionResult:
+        """Returns the request's answer. An earlier answer stands, and a late one is a fault."""
         with self._lock:
             if request.answer is None:
                 request.answered_ms = request.elapsed_ms
                 if request.answered_ms > self._deadline_ms:
-                    result = Result(Fault.DEADLINE, f"no verdict within {self._deadline_ms:g} ms")
-                request.answer = Result(result.fault, result.cause, result.findings)
-                self.alarm |= result.verdict != Verdict.PASS
+                    cause = f"no verdict within {self._deadline_ms:g} ms"
+                    result = InspectionResult(Fault.DEADLINE, cause)
+                request.answer = InspectionResult(result.fault, result.cause, result.findings)
+                if result.verdict != Verdict.PASS:
+                    outcome = result.verdict.name.lower()
+                    request.alarm = self._alarms.add(request.at, outcome, result.cause)
             return request.answer
 
-    def finished(self, request: Request) -> None:
+    def finished(self, request: InspectionRequest) -> None:
         with self._lock:
             if self._inspecting is request:
                 self._inspecting = None
 
     def _withdraw(self, cause: str) -> None:
         if self._current:
-            self.answer(self._current, Result(Fault.WITHDRAWN, cause))
+            self.answer(self._current, InspectionResult(Fault.WITHDRAWN, cause))
         self._current = None
 
-    def _refusal(self, number: int) -> Result | None:
-        if not self.linked:
-            return Result(
-                Fault.STALE_REQUEST, "the request stood in the PLC before the link came up"
-            )
+    def _refusal(self, number: int) -> tuple[Fault, str] | None:
+        if self._may_be_stale:
+            return Fault.STALE_REQUEST, "the PLC has not sent a 0 since the link came up"
         if self._current and self._current.number == number:
-            return Result(Fault.STALE_REQUEST, "a new connection repeated the request without a 0")
+            return Fault.STALE_REQUEST, "a new connection repeated the request without a 0"
         if self._current:
-            return Result(Fault.BUSY, f"request {self._current.number} was not cleared with a 0")
+            return Fault.BUSY, f"request {self._current.number} was not cleared with a 0"
         if self._inspecting and (self._inspecting.answer is None or self._inspecting.answer.fault):
-            return Result(Fault.BUSY, "the last inspection is still running")
-        if self.requests.full():  # taken on and never served, it would keep the station busy
-            return Result(Fault.BUSY, "requests come faster than they can be recorded")
+            return Fault.BUSY, "the last inspection is still running"
+        if (
+            self.requests.full()
+        ):  # If it were accepted and never served, the station would stay busy.
+            return Fault.BUSY, "requests come faster than they can be recorded"
         return None
 
     def _request(self, number: int, sender: object) -> None:
         current = self._current
         if current and (current.number, current.sender) == (number, sender):
-            return  # many PLCs write their outputs at every scan
+            return  # Many PLCs write their outputs at every scan.
         refusal = self._refusal(number)
         self._withdraw("the PLC took the request back before the verdict")
-        self.linked = True
+        self.is_linked, self._may_be_stale = True, False
         if number:
-            self._current = request = Request(number, sender)
+            self._current = request = InspectionRequest(number, sender, self._clock)
             if refusal:
-                self.answer(request, refusal)
+                self.answer(request, InspectionResult(*refusal))
             else:
                 self._inspecting = request
             if not self.requests.full():
                 self.requests.put(request)
 
-    def command(self, register: int, value: int, sender: object) -> None:
+    def command(self, commands: Commands, sender: object) -> None:
         with self._lock:
-            if register == REQUEST:
-                self._request(value, sender)
-            elif register == CONFIRM and value == 1:
-                self.confirm()
+            # A confirmation that comes with a request must not silence that request's alarm.
+            self._alarms.follow_confirm_tag(commands.confirm)
+            if commands.request is not None:
+                self._request(commands.request, sender)
 
     def link_lost(self) -> None:
         with self._lock:
             self._withdraw("the link to the PLC was lost before the verdict")
-            self.linked = False
-
-    def confirm(self) -> None:
-        with self._lock:
-            self.alarm = False
+            self.is_linked, self._may_be_stale = False, True
 
     def beat(self, *, able: bool) -> None:
-        """The loop is alive. `able` says whether it could inspect."""
+        """The loop calls this to show that it is alive. `able` says whether it could inspect."""
         with self._lock:
-            self._heartbeat, self._last_beat = (self._heartbeat + 1) % _WORD, time.monotonic()
-            self._able = able
+            self._heartbeat, self._last_beat, self._able = self._heartbeat + 1, self._clock(), able
 
     @property
     def is_beating(self) -> bool:
-        return time.monotonic() - self._last_beat < _LOOP_SILENCE_S
+        return self._clock() - self._last_beat < _LOOP_SILENCE_S
 
-    def status(self) -> Status:
+    def status(self) -> GuardStatus:
         with self._lock:
             request = self._current
             if request and request.elapsed_ms > self._deadline_ms:
-                self.answer(request, Result(Fault.DEADLINE))
+                self.answer(request, InspectionResult(Fault.DEADLINE))
             ready = self._able and self.is_beating and not (request or self._inspecting)
-            status = Status(heartbeat=self._heartbeat, ready=int(ready), alarm=int(self.alarm))
+            status = GuardStatus(heartbeat=self._heartbeat, ready=ready, alarm=bool(self._alarms))
             if request is None or (answer := request.answer) is None:
                 return status
             is_fresh = request.elapsed_ms - request.answered_ms < self._go_ms
             return status._replace(
-                go=int(answer.verdict == Verdict.PASS and is_fresh),
-                verdict=int(answer.verdict),
+                go=answer.verdict == Verdict.PASS and is_fresh,
+                verdict=answer.verdict,
                 request=request.number,
-                fault=int(answer.fault),
-                objects=min(len(answer.findings), _WORD - 1),
-                milliseconds=min(round(request.answered_ms), _WORD - 1),
+                fault=answer.fault,
+                objects=len(answer.findings),
+                milliseconds=request.answered_ms,
             )

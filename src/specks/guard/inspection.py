@@ -1,19 +1,18 @@
-"""From the cameras' frames to a result. Anything unexpected is a fault."""
+"""The inspector turns the cameras' frames into a result. Anything unexpected is a fault."""
 
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from specks import boxes
-from specks.guard.handshake import Request
-from specks.guard.placing import counted_once, on_the_bag
-from specks.guard.post import Frozen, Grabbed
+from specks.guard.findings import Finding, counted_once, findings_in
+from specks.guard.handshake import InspectionRequest
 from specks.guard.settings import StationCamera
-from specks.guard.verdicts import Fault, Result
+from specks.guard.verdicts import Fault, InspectionResult
+from specks.line.cameras import Frozen, Grabbed
 from specks.runtime.detector import Detector
 from specks.runtime.image_stats import image_stats, trouble_with
 from specks.sources.camera import CameraLost
@@ -25,7 +24,7 @@ _TROUBLES = {
     "blurred": Fault.BLURRED,
     "unfamiliar": Fault.NO_BAG,
 }
-_CONTEXT_PX = 96  # around a region, so that an object on its edge is seen whole
+_CONTEXT_PX = 96  # With this margin, an object on a region's edge is seen whole.
 
 
 class _Unfit(Exception):
@@ -45,11 +44,11 @@ class Inspector:
 
     def _require_normal(self, prepared: NDArray) -> None:
         card = self.detector.card
-        look = image_stats(prepared, card.preparation.white)
-        if trouble := trouble_with(look, card.appearance.least, card.appearance.most):
+        stats = image_stats(prepared, card.preparation.white)
+        if trouble := trouble_with(stats, card.appearance.least, card.appearance.most):
             raise _Unfit(_TROUBLES[trouble[0]], trouble[1])
 
-    def findings(self, index: int, frame: Frame) -> list[dict[str, Any]]:
+    def findings(self, index: int, frame: Frame) -> list[Finding]:
         camera, detector = self._cameras[index], self.detector
         size = frame.width, frame.height
         if size not in (sizes := self.sizes(camera)):
@@ -63,7 +62,7 @@ class Inspector:
         if boxes.area(region) == 0:
             raise _Unfit(Fault.WRONG_SIZE, "its region lies outside the {}×{} frame".format(*size))
         left, top = 0, 0
-        if not detector.card.preparation.long_side:  # or cutting would change the scale
+        if not detector.card.preparation.long_side:  # Otherwise cutting would change the scale.
             left, top, right, bottom = boxes.clip(
                 region + _CONTEXT_PX * np.array([-1, -1, 1, 1]), *size
             ).tolist()
@@ -75,20 +74,18 @@ class Inspector:
         self._require_normal(prepared[y1:y2, x1:x2])
         found = detector.find(prepared, frame.width, frame.height, self.threshold)
         found = replace(found, xyxy=found.xyxy + (left, top) * 2)
-        records = found[boxes.intersection(found.xyxy, region) > 0].to_records()
-        return [
-            {"camera": index, **record, "xyxy_mm": on_the_bag(record["xyxy"], camera)}
-            for record in records
-        ]
+        return findings_in(found[boxes.intersection(found.xyxy, region) > 0], index, camera)
 
-    def inspect(self, request: Request, grabs: Sequence[Future[Grabbed]]) -> Result:
+    def inspect(
+        self, request: InspectionRequest, grabs: Sequence[Future[Grabbed]]
+    ) -> InspectionResult:
         """Each frame is judged as it comes, while the others may still be on their way."""
         frames, findings, grab_ms = {}, [], 0.0
         faults: list[tuple[Fault, str]] = []
         for index, grab in enumerate(grabs):
             try:
-                frame, ms = grab.result()
-                frames[index], grab_ms = frame.pixels, max(grab_ms, ms)
+                frame, at = grab.result()
+                frames[index], grab_ms = frame.pixels, max(grab_ms, 1000 * (at - request.began))
                 if not faults and request.answer is None:
                     findings += self.findings(index, frame)
             except _Unfit as unfit:
@@ -98,7 +95,7 @@ class Inspector:
                     (_fault_of(error, grabbed=index in frames), str(error) or repr(error))
                 )
         fault, cause = faults[0] if faults else (Fault.NONE, "")
-        return Result(fault, cause, counted_once(findings), frames, grab_ms)
+        return InspectionResult(fault, cause, counted_once(findings), frames, grab_ms)
 
 
 def _fault_of(error: Exception, *, grabbed: bool) -> Fault:

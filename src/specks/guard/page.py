@@ -1,9 +1,8 @@
-"""What the operator's page asks of the station."""
+"""The API behind the operator's page."""
 
 import shutil
 import tempfile
 from contextlib import ExitStack
-from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,10 +12,11 @@ from fastapi import APIRouter, BackgroundTasks, HTTPException, Response
 from fastapi.responses import FileResponse
 from numpy.typing import NDArray
 
+from specks.guard.history import Details, Inspection
 from specks.guard.pictures import close_up, stitched
 from specks.guard.reviewed import export_reviewed
-from specks.guard.station import Station
-from specks.line.records.database import Entry
+from specks.guard.station import GuardStation
+from specks.line.records.database import LogEntry
 from specks.sources.reader import read_image
 from specks.web.downloads import csv_download, local_time
 from specks.web.server import jpeg
@@ -27,45 +27,42 @@ _CSV_DETAILS = "request", "fault_code", "fault", "cause", "ms", "grab_ms"
 Id = Annotated[int, fastapi.Path(ge=0, lt=2**62)]
 
 
-def _brief(entry: Entry) -> dict[str, Any]:
+def _brief(entry: LogEntry) -> dict[str, Any]:
+    """The page gets the JSON as it is stored, with only the first findings."""
     findings = entry.details["findings"]
-    return asdict(entry) | {
-        "details": entry.details
-        | {"findings": findings[:_FINDINGS_SHOWN], "objects": len(findings)}
-    }
+    shown = {"findings": findings[:_FINDINGS_SHOWN], "objects": len(findings)}
+    return vars(entry) | {"details": entry.details | shown}
 
 
-def _csv_row(entry: Entry) -> list[object]:
-    findings = entry.details["findings"]
-    labels = "; ".join(finding["label"] for finding in findings)
-    details = map(entry.details.get, _CSV_DETAILS)
+def _csv_row(entry: LogEntry) -> list[object]:
+    details = Details.of(entry)
     return [
         entry.id,
         local_time(entry.time),
         entry.outcome,
-        *details,
-        len(findings),
-        labels,
+        *(getattr(details, name) for name in _CSV_DETAILS),
+        len(details.findings),
+        "; ".join(finding.label for finding in details.findings),
         entry.review,
         entry.model,
     ]
 
 
-def routes(station: Station) -> APIRouter:
+def routes(station: GuardStation) -> APIRouter:
     api, database, handshake = APIRouter(), station.recorder.database, station.handshake
+    alarms = station.recorder.alarms
 
     @lru_cache(maxsize=1)
     def stored(paths: tuple[tuple[int, Path], ...]) -> dict[int, NDArray]:
         return {camera: read_image(path).pixels for camera, path in paths}
 
-    def inspection(entry_id: int) -> tuple[Entry, dict[int, NDArray]]:
-        if (latest := station.latest) and latest[0].id == entry_id:
+    def inspection(entry_id: int) -> Inspection:
+        if (latest := station.history.latest) and latest.entry.id == entry_id:
             return latest
         if (entry := database.entry(entry_id)) is None:
             raise HTTPException(404, "no such inspection")
-        return entry, stored(
-            tuple(item for item in database.frames(entry_id).items() if item[1].exists())
-        )
+        paths = tuple(item for item in database.frames(entry_id).items() if item[1].exists())
+        return Inspection(entry, stored(paths))
 
     @api.get("/state")
     async def state() -> dict[str, Any]:
@@ -73,10 +70,15 @@ def routes(station: Station) -> APIRouter:
         cause = trouble and trouble.cause
         if not handshake.is_beating:
             cause = "the inspection loop has stopped"
-        elif not handshake.linked:
+        elif not handshake.is_linked:
             cause = "there is no link to the PLC"
-        latest = station.latest and _brief(station.latest[0])
-        return {"registers": status._asdict(), "trouble": cause, "latest": latest}
+        latest = station.history.latest
+        return {
+            "registers": status._asdict(),
+            "trouble": cause,
+            "latest": latest and _brief(latest.entry),
+            "alarms": alarms.to_json(),
+        }
 
     @api.get("/history")
     def history(
@@ -84,9 +86,9 @@ def routes(station: Station) -> APIRouter:
     ) -> dict[str, Any]:
         entries = database.newest(_HISTORY_ROWS, before=before, but="" if passes else "pass")
         times = sorted(
-            entry.details["ms"] for entry in database.newest(100) if entry.outcome != "fault"
+            Details.of(entry).ms for entry in database.newest(100) if entry.outcome != "fault"
         )
-        alarm = database.newest_alarm()
+        alarm = (newest := alarms.newest()) and database.entry(newest.entry_id or 0)
         return {
             "entries": list(map(_brief, entries)),
             "alarm": alarm and _brief(alarm),
@@ -98,12 +100,12 @@ def routes(station: Station) -> APIRouter:
 
     @api.post("/confirm")
     async def confirm() -> bool:
-        handshake.confirm()
+        alarms.confirm()
         return True
 
     @api.post("/inspections/{entry_id}/review/{review}")
     def review(entry_id: Id, review: Literal["real", "false"]) -> bool:
-        if (entry := database.entry(entry_id)) is None or not entry.details["findings"]:
+        if (entry := database.entry(entry_id)) is None or not Details.of(entry).findings:
             raise HTTPException(404, "no such reject")
         database.review(entry_id, review)
         return True
@@ -113,14 +115,14 @@ def routes(station: Station) -> APIRouter:
         entry, frames = inspection(entry_id)
         if not frames:
             raise HTTPException(404, "its frames are not kept")
-        return jpeg(stitched(frames, entry.details))
+        return jpeg(stitched(frames, Details.of(entry)))
 
     @api.get("/inspections/{entry_id}/findings/{number}.jpg")
     def finding(entry_id: Id, number: Id) -> Response:
         entry, frames = inspection(entry_id)
-        for found in entry.details["findings"][number : number + 1]:
-            if found["camera"] in frames:
-                return jpeg(close_up(frames[found["camera"]], found["xyxy"]))
+        for found in Details.of(entry).findings[number : number + 1]:
+            if found.camera in frames:
+                return jpeg(close_up(frames[found.camera], found.xyxy))
         raise HTTPException(404, "no such finding, or its frame is not kept")
 
     @api.get("/inspections.csv")

@@ -1,35 +1,32 @@
 """An inspection as an operator sees it: the whole bag, and each finding magnified."""
 
-from typing import Any
-
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from specks import boxes, images
 from specks.drawing import magnified, outline
+from specks.guard.history import CameraPlacement, Details
 
 _VIEW_WH = 1400, 900
 _FINDING, _REGION = (255, 30, 30), (0, 200, 255)
 
 
-def _places(frames: dict[int, NDArray], cameras: list[dict[str, Any]]) -> dict[int, NDArray]:
-    """Each frame's box: in millimetres on the bag, or else side by side."""
+def _places(frames: dict[int, NDArray], cameras: list[CameraPlacement]) -> dict[int, NDArray]:
+    """Returns each frame's box in millimetres on the bag, or else lays them side by side."""
     places, left = {}, 0.0
     for index, pixels in sorted(frames.items()):
         size, camera = np.array(pixels.shape[1::-1], float), cameras[index]
-        if camera["position_mm"]:
-            places[index] = np.r_[
-                camera["position_mm"], camera["position_mm"] + size / camera["px_per_mm"]
-            ]
+        if camera.position_mm and camera.px_per_mm:
+            places[index] = np.r_[camera.position_mm, camera.position_mm + size / camera.px_per_mm]
         else:
             places[index] = np.r_[left, 0, left + size[0], size[1]]
             left += size[0] * 1.01
     return places
 
 
-def stitched(frames: dict[int, NDArray], details: dict[str, Any]) -> NDArray:
-    places = _places(frames, details["cameras"])
+def stitched(frames: dict[int, NDArray], details: Details) -> NDArray:
+    places = _places(frames, details.cameras)
     corners = np.reshape(list(places.values()), (-1, 2))
     extent = corners.max(0) - corners.min(0)
     zoom = (_VIEW_WH / extent).min()
@@ -43,12 +40,12 @@ def stitched(frames: dict[int, NDArray], details: dict[str, Any]) -> NDArray:
         part[:] = small[: part.shape[0], : part.shape[1]]
         maps[index] = scale, np.tile(corner, 2)
     for index, (scale, corner) in maps.items():
-        if region := details["cameras"][index]["region"]:
+        if region := details.cameras[index].region:
             outline(canvas, np.array(region) * scale + corner, _REGION)
-    for number, finding in enumerate(details["findings"], 1):
-        if finding["camera"] in maps:
-            scale, corner = maps[finding["camera"]]
-            xyxy = np.array(finding["xyxy"]) * scale + corner
+    for number, finding in enumerate(details.findings, 1):
+        if finding.camera in maps:
+            scale, corner = maps[finding.camera]
+            xyxy = np.array(finding.xyxy) * scale + corner
             (x, y), radius = (
                 boxes.centres(xyxy).astype(int).tolist(),
                 int(boxes.sides(xyxy).max() * 0.7) + 16,

@@ -8,37 +8,35 @@ from specks.datasets.dataset import Sample
 from specks.datasets.writer import DatasetWriter
 from specks.errors import FileError
 from specks.files import new_folder
+from specks.guard.history import Details
 from specks.line.records.database import Database
 from specks.sources.reader import image_size
 
 
 def export_reviewed(database: Database, class_names: tuple[str, ...], out: Path) -> int:
-    """A real reject keeps its findings as labels; a false one's frames show nothing.
+    """A real reject's findings become its labels, and a false one's frames get none.
 
     Frames with no finding are left out: nobody was asked to look at those.
     """
-    if not database.path.exists():  # asking it would make an empty one
+    if not database.path.exists():  # A query would make an empty store.
         raise FileError(database.folder, "holds no records; is that the station's `store`?")
     entries = list(database.entries(reviewed=True))
-    sights = {
-        entry.id: [
-            sight for finding in entry.details["findings"] for sight in (finding, *finding["also"])
-        ]
+    sightings = {
+        entry.id: [each for finding in Details.of(entry).findings for each in finding.sightings]
         for entry in entries
     }
-    names = tuple(
-        dict.fromkeys([*class_names, *(s["label"] for seen in sights.values() for s in seen)])
-    )
+    stored_names = (each.label for seen in sightings.values() for each in seen)
+    names = tuple(dict.fromkeys([*class_names, *stored_names]))
     count = 0
     with new_folder(out) as staging:
         writer = DatasetWriter(staging, "yolo", names)
         for entry in entries:
             for camera, path in database.frames(entry.id).items():
-                own = [sight for sight in sights[entry.id] if sight["camera"] == camera]
+                own = [each for each in sightings[entry.id] if each.camera == camera]
                 if own and path.exists():
                     labels = own if entry.review == "real" else []
-                    xyxy = np.array([sight["xyxy"] for sight in labels], float).reshape(-1, 4)
-                    class_id = np.array([names.index(sight["label"]) for sight in labels], int)
+                    xyxy = np.array([each.xyxy for each in labels], float).reshape(-1, 4)
+                    class_id = np.array([names.index(each.label) for each in labels], int)
                     name = f"{path.parent.name}-{path.name}"
                     writer.add(Sample(path, name, *image_size(path), xyxy, class_id))
                     count += 1

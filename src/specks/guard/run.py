@@ -8,24 +8,24 @@ from dataclasses import dataclass
 from specks.addresses import Address
 from specks.guard import page
 from specks.guard.settings import StationSettings
-from specks.guard.station import Station
-from specks.line.modbus.link import open_link
+from specks.guard.station import GuardStation
+from specks.line.link import open_link
 from specks.progress import log
 from specks.web.server import serving
 
 
 @dataclass(frozen=True)
-class Running:
-    station: Station
+class RunningStation:
+    station: GuardStation
     plc: Address
     page: str
-    loop: threading.Thread  # it ends only if it fails
+    loop: threading.Thread  # It ends only if it fails.
 
 
 @contextmanager
-def running(settings: StationSettings) -> Iterator[Running]:
+def running(settings: StationSettings) -> Iterator[RunningStation]:
     stop = threading.Event()
-    with closing(Station(settings)) as station:
+    with closing(GuardStation(settings)) as station:
         loop = threading.Thread(target=station.run, args=(stop,), daemon=True)
         loop.start()
         try:
@@ -33,10 +33,8 @@ def running(settings: StationSettings) -> Iterator[Running]:
                 serving(page.routes(station), page.STATIC, settings.page) as url,
                 open_link(settings.plc, station.handshake) as address,
             ):
-                role = "client of" if settings.plc.connect else "server on"
-                log.info("Modbus %s %s; the page is %s", role, address, url)
                 log.info("stopping on a confidence of %g or more", station.inspector.threshold)
-                yield Running(station, address, url, loop)
+                yield RunningStation(station, address, url, loop)
         finally:
             stop.set()
             loop.join(5)

@@ -14,10 +14,10 @@ from pydantic import (
     model_validator,
 )
 
-from specks.addresses import is_loopback
 from specks.images import MAX_PIXELS
-from specks.line.modbus.link import LinkSettings
-from specks.line.records.archive import Retention
+from specks.line.link import require_live_or_loopback
+from specks.line.modbus.settings import ModbusSettings
+from specks.line.records.retention import Retention
 from specks.settings import LocalPath, StrictModel, beside_the_file
 from specks.sources.camera import CameraSettings
 from specks.sources.reader import is_camera, is_live
@@ -69,15 +69,14 @@ class StationSettings(StrictModel):
     go_ms: float = Field(default=2000, gt=0, le=60_000)
     threshold: float | None = Field(default=None, gt=0, lt=1)
     cameras: list[StationCamera] = Field(min_length=1, max_length=16)
-    plc: LinkSettings = LinkSettings()
+    plc: ModbusSettings = ModbusSettings()
     page: PageSettings = PageSettings()
     keep: Retention = Retention()
 
     @model_validator(mode="after")
     def _safe(self) -> Self:
-        replayed = [camera for camera in self.cameras if not is_camera(camera.source)]
-        if replayed and not is_loopback(self.plc.address.host):
-            raise ValueError(f"the folder {replayed[0].source} may answer a PLC only on loopback")
+        for camera in self.cameras:
+            require_live_or_loopback(camera.source, self.plc)
         if len({camera.position_mm is None for camera in self.cameras}) > 1:
             raise ValueError("give `position_mm` for every camera, or for none")
         live = [camera.source for camera in self.cameras if is_camera(camera.source)]

@@ -1,10 +1,11 @@
-"""What the station can answer. The numbers are on the wire, and never change."""
+"""The station's answers. PLC programs rely on these numbers, so they never change."""
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
 
 from numpy.typing import NDArray
+
+from specks.guard.findings import Finding
 
 
 class Verdict(IntEnum):
@@ -33,10 +34,10 @@ class Fault(IntEnum):
 
 
 @dataclass(frozen=True)
-class Result:
+class InspectionResult:
     fault: Fault = Fault.NONE
     cause: str = ""
-    findings: list[dict[str, Any]] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     frames: dict[int, NDArray] = field(default_factory=dict)  # by camera
     grab_ms: float | None = None
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from specks import images
 from specks.errors import SpecksError, extras_explained
-from specks.jet.monitor.run import Replay, Run
+from specks.jet.monitor.session import Playback, WatchSession
 from specks.jet.settings import StationSettings, WatchSettings
 from specks.jet.sweep.recordings import run_sweep
 from specks.jet.sweep.report import write_map
@@ -50,7 +50,7 @@ def _show_live(out: Path, rig: Rig, rng: np.random.Generator, seconds: float) ->
     settings = read_settings(out / "jet.toml", StationSettings)
     with (
         suppress(KeyboardInterrupt),
-        closing(Run(str(out / "shift"), settings, Replay(_FPS, loop=True))) as run,
+        closing(WatchSession(str(out / "shift"), settings, Playback(_FPS, loop=True))) as run,
     ):
         print(f"Open {run.page} in the next {seconds:g} s. Ctrl-C ends the demo.", flush=True)
         ends, status = time.monotonic() + seconds, None

@@ -1,18 +1,18 @@
-"""How to watch a jet: the command's options, or the keys of a settings file."""
+"""The watcher's settings, which are the command's options and the keys of a settings file."""
 
 from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from specks.jet.vision.reading import Direction
-from specks.line.modbus.link import LinkSettings
-from specks.line.records.archive import Retention
+from specks.line.modbus.settings import ModbusSettings
+from specks.line.records.retention import Retention
 from specks.settings import LocalPath, StrictModel
 from specks.sources.camera import CameraSettings
 from specks.web.settings import PageSettings
 
 Amount = Annotated[float, Field(ge=1e-6, le=1e9)]
-# Ways to say the same thing, of which one may be given.
+# Each group says one thing in several ways, so only one of it may be given.
 _ALTERNATIVES = ("um_per_px", "jet_width_um", "nozzle_width_um"), ("delays_us", "delay_step_us")
 
 
@@ -55,10 +55,10 @@ class WatchSettings(StrictModel):
 
 
 class StationSettings(WatchSettings):
-    """With what a watcher offers to others."""
+    """These add a page, a PLC link and records to a watcher."""
 
     store: LocalPath | None = None
-    plc: LinkSettings | None = None
+    plc: ModbusSettings | None = None
     page: PageSettings | None = None
     keep: Retention = Retention()
     silence_s: float = Field(default=1.5, gt=0, le=3600)  # without a frame, until "no-picture"

@@ -14,15 +14,15 @@ from specks.errors import FileError
 from specks.jet.monitor.dust import DustCheck
 from specks.jet.monitor.flight import Flight
 from specks.jet.monitor.good import GoodState
-from specks.jet.monitor.status import DRIFT, OK, Steady, alarms_in, zone_end
+from specks.jet.monitor.status import DRIFT, OK, AlarmDebouncer, alarms_in, zone_end
 from specks.jet.settings import WatchSettings
 from specks.jet.vision.axis import direction_of, tilt_deg
 from specks.jet.vision.finder import Finder, Hints
 from specks.jet.vision.parallel import ParallelReader
 from specks.jet.vision.reading import Reading
 from specks.jet.vision.record import measurements
+from specks.line.cameras import is_frozen
 from specks.sources.frame import Frame
-from specks.sources.reader import is_camera
 
 _CALIBRATING_FRAMES = 100
 _LIVE_HOLD_S = 2.0  # long enough for a person to see
@@ -50,7 +50,7 @@ class Watcher:
 
     def _restart(self) -> None:
         """The next frame begins another recording."""
-        self._steady = Steady(self.settings.steady_frames, _LIVE_HOLD_S * self._is_live)
+        self._debouncer = AlarmDebouncer(self.settings.steady_frames, _LIVE_HOLD_S * self._is_live)
         self._flight, self._first, self._previous = Flight(), self._count, None
         self._dust = DustCheck(bool(self.settings.delays_us or self.settings.delay_step_us))
 
@@ -64,7 +64,7 @@ class Watcher:
         return known / median(self._widths) if self._widths else None
 
     def _in_flight(self, reading: Reading, number: int) -> tuple[Reading, float | None]:
-        """The reading with what motion adds to it, and the velocity in pixels a second."""
+        """Returns the reading with what motion adds to it, and the velocity in pixels a second."""
         settings = self.settings
         if settings.delays_us:
             if not (turn := number % len(settings.delays_us)):
@@ -90,8 +90,8 @@ class Watcher:
             is_same_size = size == (previous.width, previous.height)
             if not is_same_size or (previous.index and frame.source != previous.source):
                 self._restart()
-            elif is_camera(frame.source) and np.array_equal(frame.pixels, previous.pixels):
-                reading = Reading(has_picture=False)  # a sensor never gives the same noise twice
+            elif is_frozen(frame, previous):
+                reading = Reading(has_picture=False)
         reading, velocity = self._in_flight(reading, self._count - self._first)
         values = measurements(
             reading, self._um_per_px(frame, reading), velocity, settings.offset_um
@@ -104,7 +104,7 @@ class Watcher:
                 raise FileError(frame.source, cause.format(*size, *good.size))
             if drifted := good.drifted(values):
                 seen.append(DRIFT)
-        alarms = self._steady.update(seen, time.monotonic())
+        alarms = self._debouncer.update(seen, time.monotonic())
         record = {
             "frame": self._count,
             "source": frame.source,
@@ -126,10 +126,10 @@ class Watcher:
         return self._follow(frame, reading)
 
     def without_picture(self, source: str) -> Sight:
-        """What stands in for the frame that a lost camera did not send."""
+        """Follows a blank frame, in place of the one that a lost camera did not send."""
         pixels = self._previous.pixels if self._previous else np.zeros((1, 1), np.uint8)
         return self._follow(Frame(np.zeros_like(pixels), source), Reading(has_picture=False))
 
     def watch(self, frames: Iterable[Frame], readers: ParallelReader) -> Iterator[Sight]:
-        """The same as a call for each frame of a recording, on several cores."""
+        """Gives the same results as a call for each frame of a recording, on several cores."""
         return starmap(self._follow, readers.read(self.finder, frames))

@@ -1,1 +1,1 @@
-"""What both stations are made of: cameras, alarms, tags, PLC links and records."""
+"""The parts that both stations are made of: cameras, alarms, tags, PLC links and records."""

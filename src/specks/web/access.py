@@ -1,4 +1,4 @@
-"""Who may use a page: its own scripts, on this machine or with the token, and no other site."""
+"""Access control. A page serves this machine or holders of its token, and never another site."""
 
 import secrets
 from collections.abc import Awaitable, Callable

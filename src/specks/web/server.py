@@ -12,10 +12,13 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from numpy.typing import NDArray
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from specks import images
-from specks.addresses import Address, listening_socket
+from specks.addresses import Address
+from specks.connections import BACKLOG, Connections, LimitedProtocol, listening_socket
 from specks.errors import FileError, SpecksError
+from specks.progress import log
 from specks.web.access import gate
 from specks.web.settings import PageSettings
 
@@ -32,7 +35,7 @@ def _listener(settings: PageSettings) -> socket.socket:
     except FileError:
         if settings.listen:
             raise
-        return listening_socket(_DEFAULT._replace(port=0), "the page")  # a second one on this PC
+        return listening_socket(_DEFAULT._replace(port=0), "the page")  # Another page has the port.
 
 
 def _explain(request: Request, error: Exception) -> Response:
@@ -41,18 +44,29 @@ def _explain(request: Request, error: Exception) -> Response:
 
 @contextmanager
 def serving(routes: APIRouter, static: Path, settings: PageSettings) -> Iterator[str]:
-    """`routes` under /api, and the files in `static`. Gives the page's address."""
+    """Serves `routes` under /api and the files in `static`, and yields the page's address."""
     # Windows takes these from its registry, and a browser runs no script that is called plain text.
     mimetypes.add_type("text/javascript", ".js")
     mimetypes.add_type("text/css", ".css")
-    app = FastAPI(openapi_url=None)  # its documentation pages load scripts from elsewhere
+    app = FastAPI(openapi_url=None)  # Its documentation pages load scripts from elsewhere.
     app.middleware("http")(gate(settings.token))
     app.add_exception_handler(SpecksError, _explain)
     app.include_router(routes, prefix="/api")
     app.mount("/shared", StaticFiles(directory=Path(__file__).with_name("static")))
     app.mount("/", StaticFiles(directory=static, html=True))
+
+    class Http(LimitedProtocol, H11Protocol):
+        pool = Connections()
+
     config = uvicorn.Config(
-        app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=1
+        app,
+        http=Http,
+        ws="none",
+        backlog=BACKLOG,
+        log_config=None,
+        access_log=False,
+        lifespan="off",
+        timeout_graceful_shutdown=1,
     )
     server = uvicorn.Server(config)
     with _listener(settings) as listener:
@@ -60,7 +74,8 @@ def serving(routes: APIRouter, static: Path, settings: PageSettings) -> Iterator
         address = Address(*listener.getsockname()[:2])
         thread.start()
         try:
-            yield f"http://{address}/"
+            log.info("the page is %s", url := f"http://{address}/")
+            yield url
         finally:
             server.should_exit = True
             thread.join(3)

@@ -1,4 +1,4 @@
-import { $, api, clock, element, follow, headline, tiles } from "/shared/page.js";
+import { $, api, clock, element, follow, headline, showAlarms, tiles } from "/shared/page.js";
 
 const KINDS = { pass: "good", reject: "bad", fault: "fault" };
 let latest = null, alarmed = null, picked = null, shown = null;
@@ -60,7 +60,7 @@ async function showHistory(alarm) {
   showInspection();
 }
 
-async function show({ registers, trouble, latest: last }) {
+async function show({ registers, trouble, alarms, latest: last }) {
   if (trouble) headline("fault", "NOT READY", trouble);
   else if (!last) headline("", "READY", "Waiting for the robot.");
   else {
@@ -69,8 +69,8 @@ async function show({ registers, trouble, latest: last }) {
     const kind = last.outcome === "pass" && Date.now() - showedAt(last) > 3000 ? "" : KINDS[last.outcome];
     headline(kind, last.outcome.toUpperCase(), `${clock(last.time)}  ${reason}`);
   }
-  $("alarm").hidden = !registers.alarm;
-  const now = `${last?.time} ${last?.id} ${registers.alarm}`;
+  showAlarms(alarms);
+  const now = `${last?.time} ${last?.id} ${alarms.count}`;
   if (now !== seen) {
     latest = last;
     $("alarm-text").textContent = "ALARM";

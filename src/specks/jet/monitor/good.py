@@ -5,22 +5,23 @@ from pathlib import Path
 from statistics import median
 from typing import Any, Self
 
+import tomli_w
 from pydantic import ConfigDict, NonNegativeFloat, PositiveInt
 
-from specks.errors import FileError, SpecksError, require_readable
+from specks.errors import FileError, SpecksError, require_readable, validated
 from specks.files import write_atomically
 from specks.settings import StrictModel, read_settings
 
 FORMAT_VERSION = 1
 # The least tolerance for each, as a share of its value; for the angle, in degrees.
 _TOLERANCES = {"breakoff_px": 0.1, "spacing_px": 0.03, "volume_px": 0.1, "angle_deg": 1.0}
-_SPREADS = 4 * 1.4826  # median deviations: four sigmas
+_SPREADS = 4 * 1.4826  # So many median deviations are four sigmas.
 
 
 class _AnyVersion(StrictModel):
-    """What a good state of every release has."""
+    """A good state of any release has this key."""
 
-    model_config = ConfigDict(extra="ignore")
+    model_config = ConfigDict(extra="allow")
 
     format_version: int
 
@@ -31,7 +32,7 @@ class Band(StrictModel):
 
 
 class GoodState(StrictModel):
-    """In pixels, so that it needs no calibration. It holds for one camera in one place."""
+    """The values are in pixels, so they need no calibration but hold for one camera position."""
 
     format_version: int
     size: tuple[PositiveInt, PositiveInt]
@@ -42,12 +43,14 @@ class GoodState(StrictModel):
 
     @classmethod
     def load(cls, file: Path) -> Self:
-        require_readable(file, read_settings(file, _AnyVersion).format_version, FORMAT_VERSION)
-        return read_settings(file, cls)
+        stored = read_settings(file, _AnyVersion)
+        require_readable(file, stored.format_version, FORMAT_VERSION)
+        with validated(file):
+            return cls.model_validate(stored.model_dump())
 
     @classmethod
     def of(cls, records: Sequence[dict[str, Any]]) -> Self:
-        """From frames that had no alarm of their own, which must be most."""
+        """Uses the frames that had no alarm of their own. Most frames must be among them."""
         clean = [record for record in records if set(record["seen"]) <= {"drift"}]
         if 2 * len(clean) <= len(records):
             raise SpecksError(
@@ -69,7 +72,7 @@ class GoodState(StrictModel):
         return {name: band for name in _TOLERANCES if (band := getattr(self, name))}
 
     def drifted(self, record: dict[str, Any]) -> list[str]:
-        """What is out of its band, or can no longer be measured."""
+        """Names the quantities that are out of their band, or can no longer be measured."""
         return [
             name.partition("_")[0]
             for name, band in self.bands.items()
@@ -77,12 +80,7 @@ class GoodState(StrictModel):
         ]
 
     def save(self, path: Path) -> None:
-        lines = [f"format_version = {self.format_version}", f"size = {list(self.size)}"]
-        lines += [
-            f"{name} = {{ value = {band.value}, tolerance = {band.tolerance} }}"
-            for name, band in self.bands.items()
-        ]
-        write_atomically(path, "\n".join([*lines, ""]).encode())
+        write_atomically(path, tomli_w.dumps(self.model_dump(exclude_none=True)).encode())
 
 
 def require_replaceable(file: Path) -> None:

@@ -1,5 +1,6 @@
-"""What the live page asks of the watcher."""
+"""The API behind the live page."""
 
+import time
 from pathlib import Path
 from typing import Any
 
@@ -7,10 +8,10 @@ from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import JSONResponse
 
 from specks.jet.monitor.overlay import COLOURS, drawn
-from specks.jet.monitor.station import Station
+from specks.jet.monitor.station import JetStation
 from specks.jet.monitor.status import MEANINGS, NO_PICTURE
 from specks.jet.vision.record import QUANTITIES, SHOWN, in_words
-from specks.line.records.database import Entry
+from specks.line.records.database import LogEntry
 from specks.web.downloads import csv_download, local_time
 from specks.web.server import jpeg
 
@@ -18,30 +19,32 @@ STATIC = Path(__file__).with_name("static")
 _CSV_DETAILS = "frame", "dropped", *QUANTITIES
 
 
-def _csv_row(entry: Entry) -> list[object]:
+def _csv_row(entry: LogEntry) -> list[object]:
     details = map(entry.details.get, _CSV_DETAILS)
     return [entry.id, local_time(entry.time), entry.outcome, *details, entry.model]
 
 
-def routes(station: Station) -> APIRouter:
+def routes(station: JetStation) -> APIRouter:
     api, recorder = APIRouter(), station.recorder
 
     @api.get("/state")
     async def state(since: float = 0) -> Response:
-        """With the trend's points that are later than `since`."""
+        """The state includes the trend's points that are later than `since`."""
+        now = time.time()
+        since = since if since <= now else 0  # The clock was set back.
         record: dict[str, Any] = sight.record if (sight := station.latest) else {}
         status, good = record.get("status", NO_PICTURE), station.watcher.good
         content = {
             "status": status,
             "meaning": MEANINGS[status],
-            "alarm": station.alarm,
+            "alarms": station.alarms.to_json(),
             "trouble": recorder and recorder.trouble,
             "has_records": recorder is not None,
             "record": record,
             "values": dict.fromkeys(SHOWN) | in_words(record),
             "good": good and {name: band.model_dump() for name, band in good.bands.items()},
             "events": list(station.events),
-            "trend": [point for point in list(station.trend) if point["time"] > since],
+            "trend": [point for point in list(station.trend) if since < point["time"] <= now],
             "colours": COLOURS,
         }
         return JSONResponse(content)
@@ -54,7 +57,7 @@ def routes(station: Station) -> APIRouter:
 
     @api.post("/confirm")
     async def confirm() -> bool:
-        station.confirm()
+        station.alarms.confirm()
         return True
 
     @api.post("/good")

@@ -26,12 +26,12 @@ MEANINGS = {
 }
 _NO_DROPS = NO_PICTURE, NO_JET, NO_BREAKOFF
 _RAYLEIGH_SPACING = 2.4  # drop diameters, for a lone drop
-_MOST_OF_THE_VIEW = 0.6  # a zone that filled it would let every jet pass
+_MOST_OF_THE_VIEW = 0.6  # A zone that filled the view would let every jet pass.
 _RAISING_SHARE = 1 / 3
 
 
 def zone_end(reading: Reading, zone: float) -> float:
-    """How far from the nozzle tails and satellites are normal. 0 if the break-off is not seen."""
+    """Tails and satellites are normal this far from the nozzle. It is 0 if no break-off is seen."""
     if not (reading.has_jet or reading.has_nozzle):
         return 0
     start, diameter = reading.breakoff or 0, reading.diameter or 0
@@ -55,7 +55,7 @@ def alarms_in(reading: Reading, zone: float, may_be_dust: bool) -> list[str]:
     return [name for name, drops in faults.items() if any(drop.along > end for drop in drops)]
 
 
-class Steady:
+class AlarmDebouncer:
     """An alarm is raised once a third of the last `frames` show it, and ends when none does.
 
     A frame without drops raises its alarm at once. `hold_s` keeps an alarm up for at least so long.
@@ -68,7 +68,7 @@ class Steady:
         self._raised: dict[str, float] = {}  # and when each was last seen
 
     def update(self, seen: list[str], now: float = 0) -> list[str]:
-        """The alarms that stand, the gravest first."""
+        """Returns the alarms that stand, the gravest first."""
         if len(self._recent) == self._recent.maxlen:
             self._counts.subtract(self._recent[0])
         self._recent.append(seen)

@@ -1,82 +1,55 @@
-"""The application as a Modbus server: commands in holding registers, status in input registers."""
+"""The station as a Modbus TCP server.
+
+pymodbus's server does not tell its data store who is writing, and cannot drop one connection to
+make room for another. So the five function codes that PLCs use for registers are decoded here.
+"""
 
 import asyncio
 import ipaddress
+import struct
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
 
-from pymodbus.constants import ExcCodes
-from pymodbus.server import ModbusTcpServer
-from pymodbus.server.requesthandler import ServerRequestHandler
-from pymodbus.simulator import SimData, SimDevice
-from pymodbus.simulator.simcore import SimCore
-
-from specks.addresses import Address, listening_socket
-from specks.errors import wrap_file_errors
-from specks.line.modbus.link import COMMANDS, LinkSettings, Registers
+from specks.addresses import Address
+from specks.connections import BACKLOG, Connections, LimitedProtocol, listening_socket
+from specks.line.modbus.registers import COMMAND_COUNT, STATUS_REGISTER, commands_in, to_registers
+from specks.line.modbus.settings import ModbusSettings
+from specks.line.tags import Endpoint
 from specks.progress import log
 
-_READ_INPUTS, _HOLDING_FUNCTIONS = 4, (3, 6, 16, 23)
-_MAX_SILENCE_S = 600  # then the connection of a PLC that lost power is dropped
-_sender: ContextVar[object] = ContextVar("sender")
+_HEADER = struct.Struct(">HHHB")  # transaction, protocol, length from the unit on, unit
+_MAX_LENGTH, _MAX_READ = 254, 125
+_READ_HOLDING, _READ_INPUTS, _WRITE_ONE, _WRITE_MANY, _WRITE_AND_READ = 3, 4, 6, 16, 23
+_ILLEGAL_FUNCTION, _ILLEGAL_ADDRESS, _ILLEGAL_VALUE = 1, 2, 3
+_RECONNECT_S = 2.0  # This is longer than a PLC's write cycle, and shorter than its restart.
 
 
-class _Blocks(SimCore):
-    def __init__(self, unit: int, registers: Registers) -> None:
-        super().__init__(SimDevice(unit, SimData(0)))
-        self._registers, self._holding = registers, [0] * COMMANDS
-
-    async def async_getValues(
-        self, device_id: int, func_code: int, address: int, count: int = 1
-    ) -> Any:
-        if func_code not in (_READ_INPUTS, *_HOLDING_FUNCTIONS):
-            return ExcCodes.ILLEGAL_FUNCTION
-        block = list(self._registers.status()) if func_code == _READ_INPUTS else self._holding
-        return (
-            block[address : address + count]
-            if address + count <= len(block)
-            else ExcCodes.ILLEGAL_ADDRESS
-        )
-
-    async def async_setValues(
-        self, device_id: int, func_code: int, address: int, values: Sequence[int]
-    ) -> ExcCodes | None:
-        if func_code not in _HOLDING_FUNCTIONS:
-            return ExcCodes.ILLEGAL_FUNCTION
-        if address + len(values) > COMMANDS:
-            return ExcCodes.ILLEGAL_ADDRESS
-        # Last first: a confirmation sent with a request must not silence that request's alarm.
-        for register, value in reversed(list(enumerate(values, address))):
-            self._holding[register] = value
-            self._registers.command(register, value, _sender.get())
-        return None
+class _Refused(Exception):
+    """The argument is the Modbus exception code."""
 
 
-class _Connection(ServerRequestHandler):
-    server: "_Server"
-
-    def connection_made(self, transport: Any) -> None:
-        peer = transport.get_extra_info("peername")
-        if peer and self.server.admits(peer[0]):
-            super().connection_made(transport)
-        else:
-            transport.abort()
-
-    async def handle_request(self, pdu: Any, addr: Any = None) -> None:
-        _sender.set(self)
-        await super().handle_request(pdu, addr)
+def _require(condition: bool, code: int) -> None:
+    if not condition:
+        raise _Refused(code)
 
 
-class _Server(ModbusTcpServer):
-    def __init__(self, settings: LinkSettings, registers: Registers) -> None:
-        super().__init__(
-            SimDevice(1, SimData(0)), address=settings.address, max_silence=_MAX_SILENCE_S
-        )
-        self.context, self._allowed = _Blocks(settings.unit, registers), settings.allow
+def _counted_words(data: bytes) -> tuple[int, Sequence[int]]:
+    """Returns the address and the values of a write of several registers."""
+    address, count, size = struct.unpack_from(">HHB", data)
+    _require(count > 0 and size == 2 * count, _ILLEGAL_VALUE)
+    return address, struct.unpack(f">{count}H", data[5:])
+
+
+class _Server:
+    def __init__(self, settings: ModbusSettings, endpoint: Endpoint) -> None:
+        self._allowed, self._endpoint = settings.allow, endpoint
+        self._holding = [0] * STATUS_REGISTER
         self._last_refused = ""
+        self._writers: dict[str, _Connection] = {}  # the last one from each host
+        self.connections = Connections()
 
     def admits(self, host: str) -> bool:
         peer = ipaddress.ip_address(host)
@@ -87,28 +60,97 @@ class _Server(ModbusTcpServer):
         self._last_refused = host
         return False
 
-    def callback_new_connection(self) -> ServerRequestHandler:
-        return _Connection(self, None, None, None)
+    def _block(self, function: int, address: int, count: int) -> list[int]:
+        status = to_registers(self._endpoint.status())
+        block = status if function == _READ_INPUTS else self._holding + status
+        _require(0 < count <= _MAX_READ, _ILLEGAL_VALUE)
+        _require(address + count <= len(block), _ILLEGAL_ADDRESS)
+        return block[address : address + count]
+
+    def _write(self, connection: "_Connection", address: int, words: Sequence[int]) -> None:
+        _require(address + len(words) <= COMMAND_COUNT, _ILLEGAL_ADDRESS)
+        now, last = time.monotonic(), self._writers.get(connection.host)
+        # Some PLCs connect anew for each cyclic write. That is no break in the link.
+        is_continued = last and last.transport.is_closing() and now - last.wrote_at < _RECONNECT_S
+        if last and is_continued and not connection.wrote_at:
+            connection.sender = last.sender
+        self._writers[connection.host], connection.wrote_at = connection, now
+        self._holding[address : address + len(words)] = words
+        self._endpoint.command(commands_in(words, address), connection.sender)
+
+    def _execute(self, connection: "_Connection", function: int, data: bytes) -> bytes:
+        if function == _WRITE_ONE:
+            address, word = struct.unpack(">HH", data)
+            self._write(connection, address, [word])
+            return data
+        if function == _WRITE_MANY:
+            self._write(connection, *_counted_words(data))
+            return data[:4]
+        _require(function in (_READ_HOLDING, _READ_INPUTS, _WRITE_AND_READ), _ILLEGAL_FUNCTION)
+        span = struct.unpack_from(">HH", data)
+        words = self._block(function, *span)  # A read that is refused must not write either.
+        if function == _WRITE_AND_READ:
+            self._write(connection, *_counted_words(data[4:]))
+            words = self._block(function, *span)
+        return struct.pack(f">B{len(words)}H", 2 * len(words), *words)
+
+    def answer(self, connection: "_Connection", function: int, data: bytes) -> bytes:
+        try:
+            return bytes([function]) + self._execute(connection, function, data)
+        except _Refused as refusal:
+            return bytes([function | 0x80, refusal.args[0]])
+        except struct.error:
+            return bytes([function | 0x80, _ILLEGAL_VALUE])
+
+
+class _Connection(LimitedProtocol):
+    def __init__(self, server: _Server) -> None:
+        self._server, self.pool, self._received = server, server.connections, bytearray()
+        self.sender, self.wrote_at = object(), 0.0
+
+    def connection_made(self, transport: Any) -> None:
+        self.transport = transport
+        peer = transport.get_extra_info("peername")
+        if peer and self._server.admits(peer[0]):
+            self.host: str = peer[0]
+            super().connection_made(transport)
+        else:
+            transport.abort()
+
+    def pause_writing(self) -> None:
+        self.transport.abort()  # Answers that the peer never reads would fill the memory.
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        self._received += data
+        while len(self._received) >= _HEADER.size and not self.transport.is_closing():
+            transaction, protocol, length, unit = _HEADER.unpack_from(self._received)
+            if protocol or not 2 <= length <= _MAX_LENGTH:
+                self.transport.abort()
+                return
+            if len(self._received) < (end := _HEADER.size - 1 + length):
+                return
+            request = bytes(self._received[_HEADER.size : end])
+            del self._received[:end]
+            reply = self._server.answer(self, request[0], request[1:])
+            self.transport.write(_HEADER.pack(transaction, 0, len(reply) + 1, unit) + reply)
 
 
 @contextmanager
-def serving(settings: LinkSettings, registers: Registers) -> Iterator[Address]:
-    async def start() -> _Server:
-        server = _Server(settings, registers)
-        await server.serve_forever(background=True)
-        return server
-
-    listening_socket(settings.address, "Modbus").close()  # pymodbus would hide why it cannot
+def serving(settings: ModbusSettings, endpoint: Endpoint) -> Iterator[Address]:
+    listener, server = listening_socket(settings.address, "Modbus"), _Server(settings, endpoint)
     loop = asyncio.new_event_loop()
-    with wrap_file_errors(f"Modbus on {settings.address}", "cannot listen", RuntimeError):
-        server = loop.run_until_complete(start())
+    accepting = loop.run_until_complete(
+        loop.create_server(lambda: _Connection(server), sock=listener, backlog=BACKLOG)
+    )
     thread = threading.Thread(target=loop.run_forever, daemon=True)
     thread.start()
     try:
-        yield Address(*server.transport.sockets[0].getsockname()[:2])  # type: ignore[attr-defined]
+        yield Address(*listener.getsockname()[:2])
     finally:
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
-        loop.run_until_complete(server.shutdown())
-        loop.run_until_complete(asyncio.sleep(0.01))  # lets the connections close
+        accepting.close()
+        server.connections.abort_all()
+        loop.run_until_complete(asyncio.sleep(0))  # This lets the connections close.
         loop.close()

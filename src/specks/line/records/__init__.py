@@ -1,1 +1,1 @@
-"""What live applications keep: entries in SQLite, and frames beside them."""
+"""A station's store: entries in SQLite, and frames beside them."""

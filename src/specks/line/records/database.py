@@ -1,6 +1,7 @@
 """The entries of a store, in SQLite."""
 
 import json
+import os
 import sqlite3
 import time
 from collections.abc import Generator, Iterator
@@ -9,7 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from specks.errors import require_readable, wrap_file_errors
+from specks.errors import FileError, require_readable, wrap_file_errors
+from specks.line.alarms import Alarm
 
 FORMAT_VERSION = 1
 DATABASE_FILE = "records.sqlite"
@@ -41,7 +43,7 @@ _PAGE_ROWS = 1000
 
 
 @dataclass(frozen=True)
-class Entry:
+class LogEntry:
     time: float
     outcome: str
     alarm: bool
@@ -52,12 +54,21 @@ class Entry:
 
 
 class Database:
-    """Safe on any thread: each use has its own connection."""
+    """Any thread may use this, as each use has its own connection."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, is_recording: bool = False) -> None:
         self.folder, self.path = folder, folder / DATABASE_FILE
+        self._is_recording = is_recording
+
+    def require_writable(self) -> None:
+        """SQLite maps one of these files to memory. If it turns read-only, a use is a SIGBUS."""
+        for suffix in ("", "-wal", "-shm"):
+            if not os.access(path := f"{self.path}{suffix}", os.W_OK) and os.path.exists(path):
+                raise FileError(path, "cannot be written, as it is read-only")
 
     def connect(self, wait_s: float = 2) -> sqlite3.Connection:
+        if self._is_recording:
+            self.require_writable()
         with self.explained():
             self.folder.mkdir(parents=True, exist_ok=True)
             connection = sqlite3.connect(self.path, wait_s, check_same_thread=False)
@@ -67,7 +78,7 @@ class Database:
                 if version == 0:
                     connection.execute("PRAGMA journal_mode = WAL")
                     connection.executescript(_SCHEMA)
-                connection.execute("PRAGMA synchronous = FULL")  # an entry survives a power cut
+                connection.execute("PRAGMA synchronous = FULL")  # Entries outlast a power cut.
             except BaseException:
                 connection.close()
                 raise
@@ -77,33 +88,40 @@ class Database:
         return wrap_file_errors(self.path, "cannot be used", sqlite3.Error)
 
     def rows(self, statement: str, *values: object) -> Generator[Any]:
-        """Each is read when it is asked for."""
+        """Reads each row only when it is asked for."""
         with self.explained(), closing(self.connect()) as connection, connection:
             yield from connection.execute(statement, values)
 
     def execute(self, statement: str, *values: object) -> list[Any]:
         return list(self.rows(statement, *values))
 
-    def _select(self, clause: str, *values: object) -> list[Entry]:
+    def _select(self, clause: str, *values: object) -> list[LogEntry]:
         columns = "time, outcome, alarm, model, details, review, id"
         rows = self.execute(f"SELECT {columns} FROM entries {clause}", *values)
         return [
-            Entry(at, outcome, bool(alarm), model, json.loads(details), review, entry_id)
+            LogEntry(at, outcome, bool(alarm), model, json.loads(details), review, entry_id)
             for at, outcome, alarm, model, details, review, entry_id in rows
         ]
 
-    def entry(self, entry_id: int) -> Entry | None:
+    def entry(self, entry_id: int) -> LogEntry | None:
         return next(iter(self._select("WHERE id = ?", entry_id)), None)
 
-    def newest(self, count: int, *, before: int | None = None, but: str = "") -> list[Entry]:
+    def newest(self, count: int, *, before: int | None = None, but: str = "") -> list[LogEntry]:
         clause = "WHERE id < ? AND outcome != ? ORDER BY id DESC LIMIT ?"
         return self._select(clause, before or 2**62, but, count)
 
-    def newest_alarm(self) -> Entry | None:
-        return next(iter(self._select("WHERE alarm ORDER BY id DESC LIMIT 1")), None)
+    def alarms(self) -> list[Alarm]:
+        """Returns the unconfirmed alarms, oldest first."""
+        cause = "coalesce(json_extract(details, '$.cause'), '')"
+        statement = f"SELECT time, outcome, {cause}, id FROM entries WHERE alarm ORDER BY id"
+        return [Alarm(*row) for row in self.rows(statement)]
 
-    def entries(self, *, reviewed: bool = False) -> Iterator[Entry]:
-        """Oldest first, a page at a time."""
+    def state(self, name: str) -> float | None:
+        rows = self.execute("SELECT value FROM state WHERE name = ?", name)
+        return rows[0][0] if rows else None
+
+    def entries(self, *, reviewed: bool = False) -> Iterator[LogEntry]:
+        """Yields the oldest first. Reading a page at a time keeps each transaction short."""
         clause = (
             f"WHERE id > ? {'AND review IS NOT NULL' * reviewed} ORDER BY id LIMIT {_PAGE_ROWS}"
         )
@@ -113,8 +131,9 @@ class Database:
             last = page[-1].id
 
     def counts(self, last_s: float) -> dict[str, int]:
-        statement = "SELECT outcome, count(*) FROM entries WHERE time > ? GROUP BY outcome"
-        return dict(self.execute(statement, time.time() - last_s))
+        statement = """SELECT outcome, count(*) FROM entries
+            WHERE time BETWEEN ?1 - ?2 AND ?1 GROUP BY outcome"""
+        return dict(self.execute(statement, time.time(), last_s))
 
     def frames(self, entry_id: int | None) -> dict[int, Path]:
         rows = self.execute("SELECT camera, path FROM frames WHERE entry = ?", entry_id)

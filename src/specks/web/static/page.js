@@ -27,6 +27,11 @@ export function tiles(id, values) {
 
 export const clock = (seconds) => new Date(1000 * seconds).toLocaleTimeString();
 
+export function showAlarms({ count }) {
+  $("alarm").hidden = !count;
+  $("confirm").textContent = count > 1 ? `Confirm all ${count}` : "Confirm";
+}
+
 // A page that has lost its application must never go on showing good news.
 export async function follow(show, path = () => "state") {
   try {

@@ -1,4 +1,4 @@
-import { $, api, clock, element, follow, headline, tiles } from "/shared/page.js";
+import { $, api, clock, element, follow, headline, showAlarms, tiles } from "/shared/page.js";
 
 // A title, the key and unit in pixels, and the physical key and unit.
 const TRENDS = [
@@ -72,9 +72,9 @@ function show(state) {
   const others = (record.alarms ?? []).slice(1).map(words).join(", ");
   const notes = [state.meaning, record.drifted?.length && `Drifted: ${record.drifted.join(", ")}.`, others && `Also: ${others}.`, state.trouble && `Records: ${state.trouble}`];
   headline(kind(status), words(status).toUpperCase(), notes.filter(Boolean).join(" "));
-  const raised = events.find((event) => event.status !== "ok");
-  $("alarm").hidden = !state.alarm;
-  $("alarm-text").textContent = raised ? `ALARM: ${words(raised.status)} at ${clock(raised.time)}` : "ALARM";
+  const [first] = state.alarms.oldest;
+  showAlarms(state.alarms);
+  if (first) $("alarm-text").textContent = `ALARM: ${words(first.outcome)} at ${clock(first.time)}${first.cause && ` (${first.cause})`}`;
   tiles("values", state.values);
   $("events").replaceChildren(...events.slice(0, 5).map(eventRow));
   $("legend").replaceChildren(...Object.entries(state.colours).map(legendItem));
@@ -85,7 +85,8 @@ function show(state) {
   if (record.width) document.querySelector("main").className = record.width > 2 * record.height ? "wide" : "";
 
   if (!state.trend.length) return;
-  points = [...points, ...state.trend].filter((point) => point.time > state.trend.at(-1).time - KEPT_S);
+  const earlier = points.filter((point) => point.time < state.trend[0].time);
+  points = [...earlier, ...state.trend].filter((point) => point.time > state.trend.at(-1).time - KEPT_S);
   $("span").textContent = `Trends, ${clock(points[0].time)} to ${clock(points.at(-1).time)}`;
   for (const trend of TRENDS) plot(trend, state.good);
 }

@@ -9,57 +9,56 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from specks.addresses import Address, is_loopback
-from specks.errors import FileError, SpecksError
+from specks.addresses import Address
+from specks.errors import FileError
 from specks.jet.monitor.good import GoodState, require_replaceable
-from specks.jet.monitor.station import Station
+from specks.jet.monitor.station import JetStation
 from specks.jet.settings import StationSettings
 from specks.jet.vision.parallel import ParallelReader
 from specks.jet.watcher import Sight, Watcher
-from specks.line.modbus.link import open_link
+from specks.line.cameras import Frozen, supervised_frames
+from specks.line.link import open_link, require_live_or_loopback
 from specks.progress import log
 from specks.sources.frame import Frame
-from specks.sources.live import keep_up
-from specks.sources.reader import camera_for, is_camera, is_live, read_frames
+from specks.sources.reader import is_live, read_frames
 
-_RETRY_S = 1.0
 _GOOD_FRAMES = 1000
 
 
 @dataclass(frozen=True)
-class Replay:
-    """How a recording is played."""
+class Playback:
+    """These say how a recording is played."""
 
-    fps: float | None = None  # else as fast as it can be read
+    fps: float | None = None  # Without this, it plays as fast as it can be read.
     loop: bool = False
 
 
 def _paced(sights: Iterable[Sight], fps: float) -> Iterator[Sight]:
-    due = time.perf_counter()  # on Windows, the monotonic clock ticks every 16 ms
+    due = time.perf_counter()  # On Windows, the monotonic clock ticks every 16 ms.
     for sight in sights:
         time.sleep(max(due - time.perf_counter(), 0))
         due = max(due, time.perf_counter() - 1 / fps) + 1 / fps
         yield sight
 
 
-class Run:
+class WatchSession:
     """Iterate over it for each frame's record, and close it afterwards."""
 
     def __init__(
         self,
         source: str,
         settings: StationSettings,
-        replay: Replay = Replay(),
+        playback: Playback = Playback(),
         save_good: Path | None = None,
     ) -> None:
         if save_good:
             require_replaceable(save_good)
-        self._source, self._replay, self._save_good = source, replay, save_good
+        self._source, self._playback, self._save_good = source, playback, save_good
         self.watcher = Watcher(settings, is_live=is_live(source))
-        self.station: Station | None = None
+        self.station: JetStation | None = None
         self.page: str | None = None
         self.plc: Address | None = None
-        self.failures = 0
+        self.failures, self._camera_trouble = 0, ""
         self._last: deque[dict[str, Any]] = deque(maxlen=_GOOD_FRAMES if save_good else 0)
         with ExitStack() as stack:
             self._readers = stack.enter_context(closing(ParallelReader()))
@@ -68,20 +67,18 @@ class Run:
             self.close: Callable[[], None] = stack.pop_all().close
 
     def _serve(self, settings: StationSettings, stack: ExitStack) -> None:
-        if settings.plc and not (is_live(self._source) or is_loopback(settings.plc.address.host)):
-            raise SpecksError(f"the recording {self._source} may answer a PLC only on loopback")
-        station = Station(settings, self.watcher, self._save_good)
+        if settings.plc:
+            require_live_or_loopback(self._source, settings.plc)
+        station = JetStation(settings, self.watcher, self._save_good)
         self.station = stack.enter_context(closing(station))
         if settings.page:
-            from specks.jet.monitor import page  # these need the station extra
+            from specks.jet.monitor import page  # These need the station extra.
             from specks.web.server import serving
 
             routes = page.routes(station)
             self.page = stack.enter_context(serving(routes, page.STATIC, settings.page))
-            log.info("the page is %s", self.page)
         if settings.plc:
             self.plc = stack.enter_context(open_link(settings.plc, station))
-            log.info("Modbus %s %s", "client of" if settings.plc.connect else "server on", self.plc)
 
     def _failed(self, error: FileError) -> None:
         self.failures += 1
@@ -90,48 +87,34 @@ class Run:
     def _recorded(self) -> Iterator[Frame]:
         """An unreadable file counts as a dropped frame, so that later ones keep their delays."""
         store = self.station.settings.store if self.station else None
-        for _ in itertools.count() if self._replay.loop else range(1):
+        for _ in itertools.count() if self._playback.loop else range(1):
             for frame in read_frames(self._source, on_error=self._failed, skip=store):
                 yield replace(frame, dropped=self.failures)
             if self.failures:
                 return
 
-    def _live_frames(self) -> Iterator[Frame]:
-        if is_camera(self._source):
-            camera = camera_for(self._source, self.watcher.settings.camera)
-            return keep_up(camera.stream(), self._source)
-        return read_frames(self._source)
-
     def _live(self) -> Iterator[Sight]:
         """A lost camera ends the command, unless others rely on it: then it is tried again."""
-        said = None
-        while True:
-            frames = self._live_frames()
-            while True:
-                try:
-                    frame = next(frames)
-                except FileError as error:
-                    yield self.watcher.without_picture(error.file)
-                    if self.station is None:
-                        raise
-                    if said != str(error):
-                        log.warning("%s; trying again", said := str(error))
-                    time.sleep(_RETRY_S)
-                    break
-                said = None
+        for frame in supervised_frames(self._source, self.watcher.settings.camera):
+            self._camera_trouble = frame.cause if isinstance(frame, FileError) else ""
+            if isinstance(frame, Frame):
                 yield self.watcher(frame)
+                continue
+            yield self.watcher.without_picture(frame.file)
+            if self.station is None and not isinstance(frame, Frozen):
+                raise frame
 
     def _sights(self) -> Iterator[Sight]:
         if is_live(self._source):
             return self._live()
-        if self._replay.fps:
-            return _paced(map(self.watcher, self._recorded()), self._replay.fps)
+        if self._playback.fps:
+            return _paced(map(self.watcher, self._recorded()), self._playback.fps)
         return self.watcher.watch(self._recorded(), self._readers)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for sight in self._sights():
             if self.station:
-                self.station.show(sight)
+                self.station.show(sight, self._camera_trouble)
             self._last.append(sight.record)
             yield sight.record
 
