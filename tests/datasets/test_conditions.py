@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import write
 
+from specks.crystals.layout import from_table
 from specks.datasets.conditions import read_conditions
 from specks.errors import FileError
 
@@ -80,3 +81,28 @@ def test_any_numbers_come_back(tmp_path_factory, numbers, separator, mark):
     csv.writer(text := io.StringIO(), delimiter=separator).writerows([["file", "x"], *rows])
     read = table(tmp_path_factory.getbasetemp(), text.getvalue())
     assert [row.values["x"] for row in read.rows] == pytest.approx(numbers, abs=1e-4)
+
+
+def screen_table(tmp_path, heading, *cells):
+    rows = "".join(f"A{n},{n},{cell}\n" for n, cell in enumerate(cells))
+    (tmp_path / "t.csv").write_text(f"folder,salt,{heading}\n{rows}", encoding="utf-8")
+    return from_table([f"A{n}/a.png" for n in range(len(cells))], tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize("odd", ["#DIV/0!", "#WERT!", "about 10.5", "1O", "10 mM", "10²"])
+def test_a_cell_that_would_turn_numbers_into_text_is_named(tmp_path, odd):
+    with pytest.raises(FileError, match=f":3: '{odd}' under 'pH'"):
+        screen_table(tmp_path, "pH", "7", odd, "")
+
+
+@pytest.mark.parametrize("heading", ["Pixel size (µm/px)", "pixel size [um]", "Microns per pixel"])
+def test_a_pixel_size_is_no_variable(tmp_path, heading):
+    layout = screen_table(tmp_path, heading, "1.25", "\uff12.\uff15")
+    assert [place.setup.um_per_px for place in layout.places.values()] == [1.25, 2.5]
+    assert layout.variables == ["salt"]
+
+
+@pytest.mark.parametrize("heading", ["Pixel size (nm)", "px/µm", "interval (min)", "depth_mm"])
+def test_a_calibration_in_another_unit_is_named(tmp_path, heading):
+    with pytest.raises(FileError, match="has a column"):
+        screen_table(tmp_path, heading, "1", "2")

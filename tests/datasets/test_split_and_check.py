@@ -138,12 +138,12 @@ def test_odd_groupings_still_give_the_shares_asked_for(recordings, name):
 
 def test_exposures_of_a_part_stay_together_and_empty_images_are_shared(tmp_path):
     for part in range(40):
-        pixels, xyxy, classes = scene(part)
+        pixels, xyxy, classes = scene(part, 256, 192)
         for exposure in range(3):
             name = f"exp{exposure}_{part}"
-            glare = np.linspace(0, 4 * exposure, 128) + pixels * (0.5 + 0.2 * exposure)
+            glare = np.linspace(0, 4 * exposure, 256) + pixels * (0.5 + 0.2 * exposure)
             write(tmp_path / f"{name}.png", glare.astype(np.uint8))
-            write(tmp_path / f"{name}.txt", yolo_rows(xyxy, classes, 128, 96) if part % 2 else "")
+            write(tmp_path / f"{name}.txt", yolo_rows(xyxy, classes, 256, 192) if part % 2 else "")
     training, validation = hold_out_validation(load_dataset(tmp_path).samples)
     assert Counter(s.is_object.any() for s in validation) == {True: 6, False: 6}
     assert not {s.name[5:] for s in training} & {s.name[5:] for s in validation}

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -5,8 +7,9 @@ from hypothesis import strategies as st
 from pycocotools.coco import COCO
 from support import scene, write, write_set
 
+from specks.datasets.dataset import Sample
 from specks.datasets.load import load_dataset
-from specks.datasets.writer import write_dataset
+from specks.datasets.writer import DatasetWriter, write_dataset
 from specks.errors import FileError
 
 
@@ -57,3 +60,15 @@ def test_nothing_is_overwritten(shapes, tmp_path):
     write(tmp_path / "mine.txt", "kept")
     with pytest.raises(FileError, match="not an empty folder"):
         write_dataset(load_dataset(shapes), tmp_path, "voc")
+
+
+@pytest.mark.parametrize("label_format", ["yolo", "voc", "coco", "labelme"])
+def test_a_name_that_is_not_utf_8_is_copied_under_one_that_is(tmp_path, label_format, caplog):
+    image = write(tmp_path / "a.png", scene(0)[0])
+    sample = Sample(image, "pi\udce8ce.png", 128, 96, np.array([[1.0, 2, 9, 8]]), np.zeros(1, int))
+    writer = DatasetWriter(tmp_path / "out", label_format, ("pit",))
+    writer.add(replace(sample, split="train"))
+    writer.close()
+    (copy,) = load_dataset(tmp_path / "out").split("train")
+    assert (copy.name, len(copy.xyxy)) == ("pièce.png", 1)
+    assert "pièce.png" in caplog.text

@@ -20,7 +20,7 @@ from specks.cli.console import (
 )
 from specks.progress import log
 
-Format = Literal["yolo", "voc", "coco"]
+Format = Literal["yolo", "voc", "coco", "labelme"]
 
 app = group("Check, convert and split labelled images, and pick frames to label.")
 
@@ -67,7 +67,8 @@ def check(
         parts = [f"{count} {name}" for name, count in found["splits"].items()]
         parts.append(f"{found['empty_images']} with no objects")
         print(f"{found['images']} images ({', '.join(parts)})")
-        print(f"{found['boxes']} boxes, in {dataset.format} format")
+        outlined = f" ({found['outlines']} with an outline or mask)" if found["outlines"] else ""
+        print(f"{found['boxes']} boxes{outlined}, in {dataset.format} format")
         print(f"errors: {errors}, warnings: {len(dataset.problems) - errors}")
         if not out:
             log.info("for %s, add --out DIR", "crops and plots" if model else "plots of the boxes")
@@ -85,7 +86,7 @@ def check(
 def convert(
     data: Data, to: Annotated[Format, typer.Option(help="The format to write.")], out: NewFolder
 ) -> None:
-    """Copy a set into another label format, with every box as it is."""
+    """Copy a set into another label format, with every box and outline as it is."""
     from specks.datasets.load import load_dataset
     from specks.datasets.writer import write_dataset
 
@@ -119,7 +120,9 @@ def split(
         ),
     ] = None,
     seed: Seed = 0,
-    to: Annotated[Format | None, typer.Option(help="[default: the set's own format]")] = None,
+    to: Annotated[
+        Format | None, typer.Option(help="[default: the set's own format, or else coco]")
+    ] = None,
 ) -> None:
     """Copy a set into splits that keep related images together."""
     shares = _ratios(ratios)
@@ -128,13 +131,13 @@ def split(
     from specks.datasets.dataset import SPLITS
     from specks.datasets.load import load_dataset
     from specks.datasets.split import split_samples
-    from specks.datasets.writer import write_dataset
+    from specks.datasets.writer import own_format, write_dataset
     from specks.files import require_empty
 
     require_empty(out)
     dataset = load_dataset(data, tidy=False).require_sound()
     samples = split_samples(dataset.samples, shares, seed=seed, hold_out=hold_out or ())
-    write_dataset(dataset, out, to or dataset.format, samples)
+    write_dataset(dataset, out, to or own_format(dataset), samples)
     sizes = Counter(sample.split for sample in samples)
     print(f"{out}: {', '.join(f'{sizes[name]} {name}' for name in SPLITS if sizes[name])}")
 

@@ -1,6 +1,7 @@
 """Which condition each file of a screen belongs to."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -20,9 +21,12 @@ from specks.files import StrPath
 
 _SETUP_HEADINGS = {
     "um_per_px": PIXEL_SIZE_HEADINGS,
-    "interval_s": ("interval_s",),
-    "depth_um": ("depth_um", "depth_µm"),
+    "interval_s": ("interval_s", "interval_sec", "frame_interval_s", "time_interval_s"),
+    "depth_um": ("depth_um", "depth_µm", "channel_depth_um", "channel_depth_µm"),
 }
+_SETUP_IN_OTHER_UNIT = re.compile(
+    r"((frame|time|channel)[\s_])?(interval|depth)([\W_]+\w{1,7}\W?)?", re.I
+)
 
 
 class Setup(NamedTuple):
@@ -98,6 +102,11 @@ def from_table(files: Sequence[str], file: StrPath) -> Layout:
     headings = [table.column(*names) for names in _SETUP_HEADINGS.values()]
     others = {*headings, *map(table.column, ("condition", "field", *REMARK_HEADINGS))}
     variables = [name for name in table.columns if name not in others]
+    for name in (*filter(None, headings), *variables):
+        table.require_uniform(name)
+    if name := next(filter(_SETUP_IN_OTHER_UNIT.fullmatch, variables), None):
+        cause = f"has a column {name!r}; give it as interval_s or depth_um, or rename a variable"
+        raise FileError(file, cause)
     names = _names(table, rows, variables)
     places = {row: Place(name, _setup(table, row, headings)) for row, name in names.items()}
     values: dict[str, dict[str, Value]] = {}

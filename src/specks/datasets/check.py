@@ -71,7 +71,7 @@ def check_dataset(data: StrPath) -> Dataset:
 
 
 def summary(dataset: Dataset) -> dict[str, Any]:
-    """What `specks data check --json` prints."""
+    """Return what `specks data check --json` prints."""
     counts = class_counts(dataset.samples, len(dataset.class_names)).tolist()
     classes: dict[str, int] = defaultdict(int)
     for name, count in zip(dataset.class_names, counts, strict=True):
@@ -81,6 +81,7 @@ def summary(dataset: Dataset) -> dict[str, Any]:
         "images": len(dataset.samples),
         "empty_images": sum(len(sample.xyxy) == 0 for sample in dataset.samples),
         "boxes": sum(counts),
+        "outlines": sum(sum(map(bool, sample.shapes)) for sample in dataset.samples),
         "classes": dict(classes),
         "splits": dataset.split_sizes(),
         "problems": [asdict(problem) for problem in dataset.problems],

@@ -1,22 +1,25 @@
 """COCO labels: one JSON file for a whole split."""
 
 import json
-import os
+from collections import Counter
 from pathlib import Path
 from typing import Any, NotRequired
 
-from pydantic import TypeAdapter
+from pydantic import FiniteFloat, PositiveInt, TypeAdapter, ValidationError
 from typing_extensions import TypedDict  # Pydantic needs this one before Python 3.12
 
 from specks.boxes import to_xywh
+from specks.datasets import rle
 from specks.datasets.dataset import Problem, Sample
 from specks.datasets.description import Description, write_lines
-from specks.datasets.folder import Folder, split_in_name, stem
+from specks.datasets.folder import Folder, splits_of_files, stem
 from specks.datasets.labels import Box, ImageLabels, Labels
-from specks.errors import FileError, validated
+from specks.datasets.shapes import Mask, Polygons, Shape
+from specks.errors import validated
 from specks.files import read_text
 
 MAX_FILE_MB = 1000
+_OTHER_TASKS = "captions", "person_keypoints", "stuff", "panoptic", "image_info", "labels"
 
 
 class _Image(TypedDict):
@@ -26,16 +29,31 @@ class _Image(TypedDict):
     height: NotRequired[float | None]
 
 
+class _Runs(TypedDict):
+    counts: list[int] | str
+    size: tuple[PositiveInt, PositiveInt]
+
+
+class _Attributes(TypedDict, total=False):
+    rotation: float | None
+    occluded: Any  # CVAT gives this to every shape.
+
+
 class _Annotation(TypedDict):
     image_id: int | str
     category_id: int
-    bbox: tuple[float, float, float, float]
+    bbox: NotRequired[list[float] | None]
+    # One of another form is reported with its image, and the rest of the file is still read.
+    segmentation: NotRequired[Any]
+    attributes: NotRequired[_Attributes | list[Any] | None]
+    keypoints: NotRequired[Any]
     iscrowd: NotRequired[bool | None]
 
 
 class _Category(TypedDict):
     id: int
     name: str
+    supercategory: NotRequired[Any]
 
 
 class _File(TypedDict):
@@ -45,60 +63,121 @@ class _File(TypedDict):
 
 
 _FILE = TypeAdapter(_File)
+_RUNS = TypeAdapter(_Runs)
+_PARTS = TypeAdapter(list[list[FiniteFloat]] | list[FiniteFloat])
 
 
-def _read_file(file: str, folder: Folder, labels: Labels) -> None:
-    text = read_text(file, MAX_FILE_MB)
-    if '"file_name"' not in text:  # JSON of some other kind
-        return
+def _shape(segmentation: Any, entry: ImageLabels) -> Shape | None:
+    if isinstance(segmentation, dict):
+        runs = _RUNS.validate_python(segmentation)
+        height, width = runs["size"]
+        if entry.stated_size not in ((width, height), (0, 0)):
+            raise ValueError(f"has a mask of {width}×{height}, which is not its image's size")
+        return rle.decode(runs["counts"], width, height)
+    parts: list[Any] = _PARTS.validate_python(segmentation)
+    parts = [part for part in (parts if isinstance(parts[0], list) else [parts]) if part]
+    if any(len(part) % 2 for part in parts):
+        raise ValueError("has a polygon with an odd number of values")
+    return Polygons.of(*parts) if parts else None
+
+
+def _box(annotation: _Annotation, class_id: int, entry: ImageLabels) -> Box:
+    try:
+        shape = _shape(given, entry) if (given := annotation.get("segmentation")) else None
+    except ValidationError:
+        raise ValueError("has a segmentation that is neither polygons nor a mask") from None
+    if not (bbox := annotation.get("bbox")):
+        if not shape:
+            raise ValueError("has an empty bbox")
+        box = Box.around(class_id, shape)
+    elif len(bbox) == 4:
+        x, y, width, height = bbox
+        box = Box(
+            class_id, x, y, x + width, y + height, shape=shape if shape and shape.area else None
+        )
+    else:
+        raise ValueError(f"has a bbox of {len(bbox)} values; expected x, y, width and height")
+    attributes = annotation.get("attributes")
+    attributes = attributes if isinstance(attributes, dict) else {}
+    # CVAT sets iscrowd on every mask, though each is one object.
+    if annotation.get("iscrowd") and not ("occluded" in attributes and isinstance(shape, Mask)):
+        box = box._replace(crowd=True)
+    return box.turned(attributes.get("rotation") or 0)
+
+
+def _read_file(file: str, split: str | None, folder: Folder, labels: Labels) -> set[str]:
+    """Add the file's labels, and return the names that it uses for groups of classes."""
     with validated(file):
-        content = _FILE.validate_json(text)
-    ordered = sorted(content["categories"], key=lambda category: category["id"])
-    class_ids = {category["id"]: labels.class_id(category["name"]) for category in ordered}
+        content = _FILE.validate_json(read_text(file, MAX_FILE_MB))
+    categories = sorted(content["categories"], key=lambda category: category["id"])
+    class_ids: dict[int, int] = {}
+    for category in categories:
+        class_id = labels.class_id(category["name"], file)
+        if not category["name"].strip():
+            labels.problems.append(Problem(file, f"class {category['id']} has no name"))
+        if class_ids.setdefault(category["id"], class_id) != class_id:
+            labels.problems.append(Problem(file, f"gives two classes the id {category['id']}"))
     labels.coco_categories |= class_ids
-    split = split_in_name(stem(file)) or folder.split_of(file)
 
-    entries: dict[int | str, ImageLabels] = {}
+    entries: dict[str, tuple[str, ImageLabels]] = {}
     for image in content["images"]:
         size = image.get("width") or 0, image.get("height") or 0
         entry = ImageLabels(file, [], stated_size=size, split=split, coco_id=image["id"])
-        name = image["file_name"]
-        if entries.setdefault(image["id"], entry) is not entry:
+        if entries.setdefault(str(image["id"]), (image["file_name"], entry))[1] is entry:
+            labels.add_named(folder, image["file_name"], entry)
+        else:
             labels.problems.append(Problem(file, f"gives two images the id {image['id']}"))
-        elif (path := folder.find(name, named_in=file, split=split)) is None:
-            message = f"has orphan labels: no one image fits the name {name}"
-            labels.problems.append(Problem.warning(file, message))
-        elif (first := labels.by_image.setdefault(path, entry)) is not entry:
-            message = f"lists {name}, as {first.file} does; only the labels there are used"
-            labels.problems.append(Problem.warning(file, message))
     for number, annotation in enumerate(content["annotations"]):
         image_id, category_id = annotation["image_id"], annotation["category_id"]
-        if image_id not in entries:
-            labels.problems.append(
-                Problem(file, f"annotations.{number}: unknown image {image_id!r}")
-            )
-        elif category_id not in class_ids:
-            labels.problems.append(
-                Problem(file, f"annotations.{number}: unknown class {category_id}")
-            )
-        else:
-            x, y, width, height = annotation["bbox"]
-            crowd = bool(annotation.get("iscrowd"))
-            box = Box(class_ids[category_id], x, y, x + width, y + height, None, crowd)
-            entries[image_id].boxes.append(box)
+        if str(image_id) not in entries:
+            message = f"annotations.{number}: unknown image {image_id!r}"
+            labels.problems.append(Problem(file, message))
+            continue
+        name, entry = entries[str(image_id)]
+        try:
+            if category_id not in class_ids:
+                raise ValueError(f"has the unknown class {category_id}")
+            entry.boxes.append(_box(annotation, class_ids[category_id], entry))
+        except ValueError as error:
+            labels.problems.append(Problem(file, f"annotations.{number}, of {name}, {error}"))
+    if any(annotation.get("keypoints") for annotation in content["annotations"]):
+        labels.problems.append(Problem.warning(file, "has keypoints, which are not kept"))
+    return {str(c.get("supercategory")) for c in categories if c.get("supercategory") != c["name"]}
+
+
+def _settle_crowds(labels: Labels) -> None:
+    """Say what becomes of crowds. A class with nothing else was drawn with a brush, as objects."""
+    entries = labels.by_image.values()
+    with_objects = {box.class_id for entry in entries for box in entry.boxes if not box.crowd}
+    first: dict[bool, str] = {}
+    counts: dict[bool, Counter[str]] = {True: Counter(), False: Counter()}
+    for entry in entries:
+        for row, box in enumerate(entry.boxes):
+            if box.crowd:
+                is_object = isinstance(box.shape, Mask) and box.class_id not in with_objects
+                entry.boxes[row] = box._replace(crowd=not is_object)
+                first.setdefault(is_object, entry.file)
+                counts[is_object][labels.class_names[box.class_id]] += 1
+    for is_object, file in first.items():
+        marked = ", ".join(f"{count} {name}" for name, count in counts[is_object].most_common(5))
+        fate = "are neither learned nor scored"
+        if is_object:
+            fate = "count as objects, since they are masks and their class has no others"
+        labels.problems.append(Problem.warning(file, f"labels marked as crowds ({marked}) {fate}"))
 
 
 def read(folder: Folder, description: Description | None) -> Labels:
-    labels, files = Labels(), folder.files("json")
-    # Captions and keypoints come in files beside those of the instances.
-    files = [file for file in files if os.path.basename(file).startswith("instances")] or files
-    # An image that two files list belongs to the training one, or else to a split's own.
-    rank = {"train": 0, "val": 1, "test": 2, None: 3}
-    for file in sorted(files, key=lambda file: rank[split_in_name(stem(file))]):
-        try:
-            _read_file(file, folder, labels)
-        except FileError as error:
-            labels.problems.append(Problem.of(error))
+    labels, files, groups = Labels(), folder.json_files("coco"), set[str]()
+    if any(stem(file).startswith("instances") for file in files):
+        files = [file for file in files if not stem(file).startswith(_OTHER_TASKS)]
+    for file, split in splits_of_files(folder, files).items():
+        with labels.noting_errors():
+            groups |= _read_file(file, split, folder, labels)
+    _settle_crowds(labels)
+    # Roboflow lists the group of all classes as a category too.
+    used = {box.class_id for entry in labels.by_image.values() for box in entry.boxes}
+    names = enumerate(labels.class_names)
+    labels.keep_classes([index for index, name in names if index in used or name not in groups])
     return labels
 
 
@@ -106,8 +185,12 @@ def image_path(name: str, split: str | None) -> Path:
     return Path("images", split or "", name)
 
 
+def losses(samples: list[Sample]) -> str | None:
+    return None
+
+
 def to_json(class_names: tuple[str, ...], samples: list[Sample]) -> dict[str, Any]:
-    """Images, annotations and categories are all numbered from 1."""
+    """Give the boxes alone, as scoring needs them. Everything is numbered from 1."""
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
     for image_id, sample in enumerate(samples, 1):
@@ -128,8 +211,24 @@ def to_json(class_names: tuple[str, ...], samples: list[Sample]) -> dict[str, An
     return {"info": {}, "images": images, "annotations": annotations, "categories": categories}
 
 
+def _segmentation(sample: Sample, shape: Shape | None) -> dict[str, Any]:
+    """CVAT's importer needs the key even for a plain box."""
+    if shape is None:
+        return {"segmentation": []}
+    if isinstance(shape, Mask):
+        counts = rle.encode(shape, sample.width, sample.height)
+        runs = {"counts": counts, "size": [sample.height, sample.width]}
+        return {"segmentation": runs, "area": shape.area}
+    parts = [part.ravel().round(6).tolist() for part in shape.parts if len(part) > 2]
+    return {"segmentation": parts, "area": shape.area}
+
+
 def write(out: Path, class_names: tuple[str, ...], samples: list[Sample]) -> None:
     for split in {sample.split for sample in samples}:
-        content = to_json(class_names, [sample for sample in samples if sample.split == split])
+        members = [sample for sample in samples if sample.split == split]
+        content = {"licenses": []} | to_json(class_names, members)
+        rows = ((sample, row) for sample in members for row in range(len(sample.xyxy)))
+        for annotation, (sample, row) in zip(content["annotations"], rows, strict=True):
+            annotation |= _segmentation(sample, sample.shape(row))
         file = out / "annotations" / f"instances_{split or 'default'}.json"
         write_lines(file, [json.dumps(content)])

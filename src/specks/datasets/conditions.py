@@ -8,11 +8,21 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
-from specks.datasets.spreadsheet import Value, find_heading, read_sheet
+from specks.datasets.spreadsheet import Value, find_heading, is_missing, is_number, read_sheet
 from specks.errors import FileError
 from specks.files import StrPath
 
-PIXEL_SIZE_HEADINGS = "um_per_px", "µm_per_px", "µm/px", "um/px", "pixel_size_um", "pixel_size_µm"
+PIXEL_SIZE_HEADINGS = tuple(
+    heading
+    for unit in ("um", "µm", "micron", "microns")
+    for per in ("px", "pixel", "per px", "per pixel")
+    for quantity in ("", "pixel size", "scale", "resolution", "calibration")
+    for heading in (f"{quantity} {unit} {per}", f"pixel size {unit}", f"pixel size in {unit}")
+)
+_ABOUT_PIXELS = re.compile(
+    r"p(x|ixel)[\W_]*size|(/|per)[\s_]*p(x|ixel)|p(x|ixel)s?[\s_]*(/|per)", re.I
+)
+_SPREADSHEET_ERROR = re.compile(r"#[^\W\d].*[!?]|Err:[0-9]+|#{3,}")
 REMARK_HEADINGS = "note", "notes", "comment", "comments", "remark", "remarks", "replicate"
 _NAME_HEADINGS = ["source", "file", "filename", "path", "recording", "video", "image", "folder"]
 _NAME_HEADINGS += ["directory", "well", "sample", "condition", "name"]
@@ -33,15 +43,28 @@ class Conditions:
     rows: tuple[Row, ...]
 
     def column(self, *names: str) -> str | None:
-        """The first of these that is a heading, whatever its case and punctuation."""
+        """Return the first of these that is a heading, whatever its case and punctuation."""
         return find_heading(self.columns, *names)
 
+    def require_uniform(self, column: str) -> None:
+        """Refuse a column of numbers that one odd cell would turn into text."""
+        values = {row.line: row.values[column] for row in self.rows}
+        cells = {n: v for n, v in values.items() if isinstance(v, str) and not is_missing(v)}
+        odd = [line for line, cell in cells.items() if not is_number(cell)]
+        errors = [line for line in odd if _SPREADSHEET_ERROR.fullmatch(cells[line])]
+        if errors or (odd and 2 * len(odd) <= len(cells)):
+            line = (errors or odd)[0]
+            cause = (
+                f"{cells[line]!r} under {column!r} is not a number; correct it or leave it empty"
+            )
+            raise FileError(self.file, cause, line)
+
     def path(self, row: Row) -> Path:
-        """What a row names, relative to the table's file."""
+        """Return what a row names, relative to the table's file."""
         return self.file.parent / row.name.replace("\\", "/")
 
     def row_for(self, source: StrPath) -> Row | None:
-        """The row that names this file, with or without its suffix, or else its nearest folder."""
+        """Find the row that names this file, with its suffix or not, or its nearest folder."""
         return self._names.find(source)
 
     @cached_property
@@ -76,7 +99,7 @@ class _Names:
 
 
 def _name_column(file: Path, columns: dict[str, dict[int, str]], sources: Sequence[StrPath]) -> str:
-    """The column that names most of what is there; a usual heading, then the first, wins a tie."""
+    """Choose the column that names most files. In a tie, a usual heading or the first wins."""
     usual = find_heading(columns, *_NAME_HEADINGS)
 
     def fit(heading: str) -> tuple[int, bool]:
@@ -96,6 +119,10 @@ def read_conditions(file: StrPath, sources: Sequence[StrPath] = ()) -> Condition
     sheet = read_sheet(file, _NAME_HEADINGS)
     name_column = _name_column(file, sheet.cells, sources)
     columns = sheet.values([heading for heading in sheet.cells if heading != name_column])
+    for heading in columns:
+        if _ABOUT_PIXELS.search(heading) and not find_heading([heading], *PIXEL_SIZE_HEADINGS):
+            cause = f"has a column {heading!r}; give a pixel size in µm, under um_per_px"
+            raise FileError(file, cause)
     rows: dict[tuple[str, ...], Row] = {}
     for line, name in sheet.cells[name_column].items():
         if not _parts(name):

@@ -9,10 +9,12 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from specks.datasets.shapes import Shape
 from specks.errors import FileError, SpecksError
 from specks.progress import log
 
-Format = Literal["yolo", "voc", "coco"]
+Format = Literal["yolo", "voc", "coco", "labelme"]
+ReadFormat = Format | Literal["via", "masks"]
 SPLITS = ("train", "val", "test")
 _PROBLEMS_SHOWN = 5
 
@@ -50,6 +52,11 @@ class Sample:
     crowd: tuple[int, ...] = ()  # rows that mark a COCO crowd: neither objects nor background
     coco_id: int | str | None = None
     certainty: NDArray | None = None  # (n,), up to 1, where a teacher gave the boxes
+    shapes: tuple[Shape | None, ...] = ()  # one for each row, or none at all if all are plain boxes
+
+    def shape(self, row: int) -> Shape | None:
+        """Return a row's outline, turned box or mask, which is never cut to the image."""
+        return self.shapes[row] if self.shapes else None
 
     @property
     def is_object(self) -> NDArray:
@@ -65,7 +72,7 @@ class Sample:
 @dataclass(frozen=True, eq=False)
 class Dataset:
     path: Path
-    format: Format
+    format: ReadFormat
     class_names: tuple[str, ...]
     samples: list[Sample]
     problems: list[Problem] = field(default_factory=list)
@@ -94,7 +101,7 @@ class Dataset:
 
 
 def spread_over(items: list, count: int) -> list:
-    """Up to `count` items, evenly from first to last."""
+    """Return up to `count` items, evenly from first to last."""
     return [items[i] for i in np.linspace(0, len(items) - 1, min(count, len(items))).astype(int)]
 
 

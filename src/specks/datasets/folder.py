@@ -5,20 +5,35 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache, cached_property
+from urllib.parse import unquote
 
-from specks.datasets.dataset import Problem
+from specks.datasets.dataset import SPLITS, Problem
+from specks.errors import FileError
+from specks.files import read_bytes
 from specks.sources.reader import is_image
 
-_ROLES = {"images", "image", "img", "imgs", "jpegimages", "labels", "label", "annotations"}
-_MASKS = {"masks", "segmentationclass", "segmentationobject"}
+ROLES = {"images", "image", "img", "imgs", "jpegimages", "labels", "label", "annotations"}
+MASK_FOLDERS = {"masks", "segmentationclass", "segmentationobject"}
+OTHER_PICTURES = ["avif", "gif", "heic", "heif", "jp2", "j2k", "jxl", "pbm", "pgm", "ppm", "pnm"]
+OTHER_PICTURES += ["tga", "exr", "dng", "dcm", "czi", "lif", "nd2"]
 _SPLIT_WORD = r"(train|val|test)(?:ing|id|idation)?(?:20\d\d)?"
 _SPLIT_FOLDER = re.compile(rf"(?:obj_)?{_SPLIT_WORD}(?:[_-]?(?:data|images|labels|set))?")
 _SPLIT_IN_NAME = re.compile(rf"(?<![a-z]){_SPLIT_WORD}(?![a-z])")
+_FILLER = re.compile(r"instances|annotations?|labels?|coco|via|json|csv|[\W\d_]")
+_UPLOAD_PREFIX = re.compile(r"(?:^|(?<=/))[0-9a-f]{8}(?:-|__)(?=[^/]*$)")
+_MAX_JSON_MB = 1000
+# A file is of the first kind for which it has one word of each group.
+_JSON_KINDS = {
+    "via": [(b"region_shape_attributes", b'"regions"'), (b"filename",)],
+    "coco": [(b'"file_name"',), (b'"images"', b'"annotations"')],
+    "labelme": [(b'"shapes"',), (b'"points"', b'"imagePath"')],
+}
 
 
 def split_named(name: str) -> str | None:
-    """train, val or test, for the many spellings of a split's folder or list."""
+    """Return train, val or test, for the many spellings of a split's folder or list."""
     match = _SPLIT_FOLDER.fullmatch(name.lower())
     return match[1] if match else None
 
@@ -26,6 +41,11 @@ def split_named(name: str) -> str | None:
 def split_in_name(name: str) -> str | None:
     match = _SPLIT_IN_NAME.search(name.lower())
     return match[1] if match else None
+
+
+def is_picture(path: str) -> bool:
+    """Tell whether a file is an image, even of a kind that Specks cannot read."""
+    return is_image(path) or path.rpartition(".")[2].lower() in OTHER_PICTURES
 
 
 def stem(path: str) -> str:
@@ -36,13 +56,22 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFC", text).casefold()
 
 
+def _underscored(name: str) -> str:
+    return _folded(name).replace(" ", "_")
+
+
+def _uploaded(name: str) -> str:
+    """Undo what Label Studio does to a name: a prefix of 8 hex digits, and escaped characters."""
+    return _UPLOAD_PREFIX.sub("", _underscored(unquote(name)))
+
+
 @cache
 def _without_roles(directory: str) -> str:
-    return "/".join(part for part in directory.split(os.sep) if part.lower() not in _ROLES)
+    return "/".join(part for part in directory.split(os.sep) if part.lower() not in ROLES)
 
 
 def _place(path: str) -> str:
-    """The same for images/train/a.jpg and labels/train/a.txt."""
+    """Return the same key for images/train/a.jpg and labels/train/a.txt."""
     directory, _, name = path.rpartition(os.sep)
     return f"{_without_roles(directory)}/{name.rpartition('.')[0]}"
 
@@ -54,29 +83,53 @@ def _grouped(paths: Iterable[str], key: Callable[[str], str]) -> dict[str, list[
     return groups
 
 
+def _json_kind(file: str) -> str:
+    """Look at the bytes, so that a file that is no part of the set need not even be text."""
+    with suppress(FileError):
+        content = read_bytes(file, _MAX_JSON_MB).replace(b"\0", b"")
+        found = (
+            kind
+            for kind, groups in _JSON_KINDS.items()
+            if all(any(word in content for word in group) for group in groups)
+        )
+        return next(found, "")
+    return "coco" if file.lower().endswith(".json") else ""  # Its reader will name the cause.
+
+
 class Folder:
     def __init__(self, root: str, files: Iterable[str]) -> None:
         self.root = root
         in_order = dict.fromkeys(files)
         self._by_suffix = _grouped(in_order, lambda path: path.rpartition(".")[2].lower())
-        self._parts = cache(self._relative_parts)
+        self.parts = cache(self._relative_parts)
         self._split_and_prefix = cache(self._place_of)
         pictures = {
             path for paths in self._by_suffix.values() if is_image(paths[0]) for path in paths
         }
-        is_wanted = cache(lambda folder: _MASKS.isdisjoint(map(str.lower, self._parts(folder))))
+        is_wanted = cache(
+            lambda folder: MASK_FOLDERS.isdisjoint(map(str.lower, self.parts(folder)))
+        )
         self.images = [p for p in in_order if p in pictures and is_wanted(p.rpartition(os.sep)[0])]
+        self.masks = sorted(pictures.difference(self.images))
 
     def files(self, suffix: str) -> list[str]:
         return self._by_suffix.get(suffix, [])
+
+    @cached_property
+    def _by_kind(self) -> dict[str, list[str]]:
+        return _grouped(self.files("json") + self.files("csv"), _json_kind)
+
+    def json_files(self, kind: str) -> list[str]:
+        """Return the files in the format `coco`, `labelme` or `via`, whose CSV holds JSON too."""
+        return self._by_kind.get(kind, [])
 
     def _relative_parts(self, directory: str) -> list[str]:
         parts, above = directory.split(os.sep), self.root.split(os.sep)
         return parts[len(os.path.commonprefix([parts, above])) :]
 
     def _place_of(self, directory: str) -> tuple[str | None, str]:
-        parts = self._parts(directory)
-        own = [part for part in parts if part.lower() not in _ROLES and not split_named(part)]
+        parts = self.parts(directory)
+        own = [part for part in parts if part.lower() not in ROLES and not split_named(part)]
         return next(filter(None, map(split_named, parts)), None), "/".join([*own, ""])
 
     def split_of(self, path: str) -> str | None:
@@ -87,21 +140,29 @@ class Folder:
         return self._split_and_prefix(directory)[1] + name
 
     def pair(self, label_files: list[str], problems: list[Problem]) -> dict[str, str | None]:
-        """The image that each label file belongs to, or None."""
+        """Return the image that each label file belongs to, or None."""
         pairs: dict[str, str | None] = dict.fromkeys(label_files)
         waiting = label_files
-        for key in (_place, lambda path: _folded(_place(path)), None):
-            if key is None:  # labels in a folder of their own, whatever it is called
-                key = lambda path: _folded(stem(path))  # noqa: E731
+        steps: list[tuple[Callable[[str], str], Callable[[str], str], Callable[[str], str]]] = [
+            (_place, str, str),
+            (_place, _folded, _folded),
+            (_place, _uploaded, _underscored),
+            (stem, _folded, _folded),
+            (stem, _uploaded, _underscored),
+        ]
+        for step, (key, spell_label, spell_image) in enumerate(steps):
+            if step == 3:  # What remains are labels in a folder of their own, whatever its name.
                 matched = {os.path.dirname(file) for file, image in pairs.items() if image}
                 waiting = [file for file in waiting if os.path.dirname(file) not in matched]
             if not waiting:
                 break
-            taken = set(pairs.values())
-            free = _grouped((image for image in self.images if image not in taken), key)
+            taken, free = set(pairs.values()), defaultdict(list)
+            for image in self.images:
+                if image not in taken:
+                    free[spell_image(key(image))].append(image)
             unmatched = []
             for file in waiting:
-                candidates = free.pop(key(file), [])
+                candidates = free.pop(spell_label(key(file)), [])
                 if len(candidates) > 1:
                     problems.append(Problem(file, f"fits both {candidates[0]} and {candidates[1]}"))
                 if candidates:
@@ -116,16 +177,17 @@ class Folder:
         endings = defaultdict(list)
         for image in self.images:
             directory, name = os.path.split(image)
-            for last in (name, stem(name)):
-                parts = [*self._parts(directory), last]
+            for last in {name, stem(name), name.replace(" ", "_")}:
+                parts = [*self.parts(directory), last]
                 for start in range(len(parts)):
                     endings[_folded("/".join(parts[start:]))].append(image)
         return endings
 
     def find(self, written: str, *, named_in: str, split: str | None) -> str | None:
-        """The one image that a list or label file means, even by another machine's path."""
-        parts = _folded(written).replace("\\", "/").split("/")
-        endings = ("/".join(parts[start:]) for start in range(len(parts)))
+        """Find the one image that a list or label file means, even by another machine's path."""
+        written = written.replace("\\", "/")
+        spellings = (spell(written).split("/") for spell in (_folded, _uploaded))
+        endings = ("/".join(parts[at:]) for parts in spellings for at in range(len(parts)))
         candidates = next(filter(None, map(self._by_ending.get, endings)), [])
         if len(candidates) < 2:
             return next(iter(candidates), None)
@@ -138,3 +200,15 @@ class Folder:
 
         best, second = sorted(candidates, key=fit, reverse=True)[:2]
         return best if fit(best) > fit(second) else None
+
+
+def splits_of_files(folder: Folder, files: list[str]) -> dict[str, str | None]:
+    """Return the split of each file that labels many images, with the training files first.
+
+    drop_test.json is a test split only beside a file that is named for another split.
+    """
+    named = {file: split_in_name(stem(file)) for file in files}
+    if len(set(named.values()) - {None}) < 2:
+        named = {file: split_named(_FILLER.sub("", stem(file).lower())) for file in files}
+    splits = {file: split or folder.split_of(file) for file, split in named.items()}
+    return dict(sorted(splits.items(), key=lambda item: (*SPLITS, None).index(item[1])))

@@ -1,18 +1,25 @@
 """Labels as a format's reader finds them, and how they become samples."""
 
 import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from specks.datasets.dataset import Problem, Sample
+from specks.datasets.folder import Folder
+from specks.datasets.shapes import Polygons, Shape
 from specks.errors import FileError
+from specks.files import name_order
 from specks.sources.reader import image_size
 
 MAX_LABEL_FILE_MB = 10
 MAX_CLASSES = 2000
+ONLY_CLASS = "object"  # for labels that name no class
+LARGEST_SHARE = 2.0  # a larger coordinate is in pixels or per cent
 _ROUNDING_PX = 1.0  # tools overshoot the edge by this much
 
 
@@ -22,8 +29,23 @@ class Box(NamedTuple):
     y1: float
     x2: float
     y2: float
-    line: int | None
+    line: int | None = None
     crowd: bool = False
+    shape: Shape | None = None
+
+    @classmethod
+    def around(cls, class_id: int, shape: Shape, line: int | None = None) -> Self:
+        return cls(class_id, *shape.bounds, line, False, shape if shape.area else None)
+
+    def turned(self, degrees: float) -> "Box":
+        """Turn an upright box clockwise about its centre, as CVAT's `rotation` does."""
+        if self.shape or degrees % 180 == 0:
+            return self
+        x, y = (self.x1 + self.x2) / 2, (self.y1 + self.y2) / 2
+        shape = Polygons.turned_box(
+            x, y, self.x2 - self.x1, self.y2 - self.y1, math.radians(degrees)
+        )
+        return self.around(self.class_id, shape, self.line)._replace(crowd=self.crowd)
 
 
 @dataclass(slots=True)
@@ -42,27 +64,114 @@ class Labels:
     by_image: dict[str, ImageLabels] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     coco_categories: dict[int, int] = field(default_factory=dict)
+    has_orphans: bool = False
+    _class_ids: dict[str, int] = field(default_factory=dict)
 
-    def class_id(self, name: str) -> int:
-        """The class of this name, in any case or spacing; it is added if it is new."""
-        name = " ".join(name.split())
-        if name in self.class_names:
-            return self.class_names.index(name)
-        for index, known in enumerate(self.class_names):
-            if known.casefold() == name.casefold():
-                return index
-        self.class_names += (name,)
-        return len(self.class_names) - 1
+    @classmethod
+    def of_files(
+        cls,
+        folder: Folder,
+        files: list[str],
+        parse: Callable[[str, "Labels"], ImageLabels | None],
+        listed: tuple[str, ...],
+    ) -> "Labels":
+        """Read files that label one image each. `parse` returns None for any other file."""
+        labels = cls(listed)
+        for file, image in folder.pair(files, labels.problems).items():
+            entry = ImageLabels(file, []) if image else None
+            with labels.noting_errors():
+                entry = parse(file, labels if image else cls())
+            if entry and image:
+                labels.by_image[image] = entry
+            elif entry:
+                labels.add_orphan(file)
+        labels.sort_classes(len(listed))
+        return labels
+
+    @contextmanager
+    def noting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except FileError as error:
+            self.problems.append(Problem.of(error))
+
+    def add_orphan(self, file: str) -> None:
+        self.has_orphans = True
+        self.problems.append(Problem.warning(file, "is an orphan: no image has its name"))
+
+    def add_named(self, folder: Folder, name: str, entry: ImageLabels) -> None:
+        """Add the labels of an image that a file of many images calls `name`."""
+        if (image := folder.find(name, named_in=entry.file, split=entry.split)) is None:
+            message = f"has orphan labels: no one image fits the name {name}"
+            self.problems.append(Problem.warning(entry.file, message))
+        elif (first := self.by_image.setdefault(image, entry)) is not entry:
+            message = f"lists {name}, as {first.file} does; only the labels there are used"
+            self.problems.append(Problem.warning(entry.file, message))
+
+    def class_id(self, name: str, file: str) -> int:
+        """Return the class of this name, in any case or spacing. A new one is added."""
+        if name not in self._class_ids:
+            plain = " ".join(name.split())
+            alike = [known for known in self.class_names if known.casefold() == plain.casefold()]
+            if not alike:
+                self.class_names += (plain,)
+            elif plain not in alike:
+                message = f"has the class {plain!r}, which counts as {alike[0]!r}"
+                self.problems.append(Problem.warning(file, message))
+                plain = alike[0]
+            self._class_ids[name] = self.class_names.index(plain)
+        return self._class_ids[name]
+
+    def keep_classes(self, order: Sequence[int]) -> None:
+        """Number the classes anew, in this order. Any that is left out must have no box."""
+        if list(order) == list(range(len(self.class_names))):
+            return
+        new_id = {old: new for new, old in enumerate(order)}
+        self.class_names, self._class_ids = tuple(self.class_names[old] for old in order), {}
+        for entry in self.by_image.values():
+            entry.boxes = [Box(new_id[box.class_id], *box[1:]) for box in entry.boxes]
+        self.coco_categories = {
+            category: new_id[old] for category, old in self.coco_categories.items() if old in new_id
+        }
+
+    def sort_classes(self, listed: int) -> None:
+        """Order the classes after the `listed` ones by name, not by which file came first."""
+        names = self.class_names
+        others = sorted(range(listed, len(names)), key=lambda index: name_order(names[index]))
+        self.keep_classes([*range(listed), *others])
+
+
+def _in_pixels(labels: ImageLabels, width: int, height: int, problems: list[Problem]) -> list[Box]:
+    """Return the boxes in pixels, each from its top left to its bottom right."""
+    across, down = (width, height) if labels.relative else (1, 1)
+    boxes = []
+    for class_id, x1, y1, x2, y2, line, crowd, shape in labels.boxes:
+        if not math.isfinite(x1 + y1 + x2 + y2):
+            raise FileError(labels.file, "has a coordinate that is not a number", line)
+        if x2 < x1 or y2 < y1:
+            (x1, x2), (y1, y2) = sorted((x1, x2)), sorted((y1, y2))
+            message = "has a box whose corners are the wrong way round; they are swapped"
+            problems.append(Problem.warning(labels.file, message, line))
+        if labels.relative and shape and isinstance(shape, Polygons):
+            shape = shape.scaled(width, height)
+        corners = x1 * across, y1 * down, x2 * across, y2 * down
+        boxes.append(Box(class_id, *corners, line, crowd, shape))
+    is_tiny = not labels.relative and all(max(box[1:5]) < LARGEST_SHARE for box in boxes)
+    if is_tiny and any(0 < box.x2 - box.x1 < 1 for box in boxes):
+        # They are not scaled, since tools differ in whether they give the corner or the centre.
+        cause = "has coordinates that are shares of the image, 0 to 1; they must be pixels"
+        raise FileError(labels.file, cause)
+    return boxes
 
 
 def _tidied(
     boxes: list[Box], file: str, image: str, size: tuple[int, int], problems: list[Problem]
 ) -> list[Box]:
-    """The boxes that can be learned and scored, cut to the image."""
+    """Return the boxes that can be learned and scored, cut to the image."""
     width, height = size
     kept: dict[tuple[float, ...], Box] = {}
     for box in boxes:
-        class_id, x1, y1, x2, y2, line, crowd = box
+        class_id, x1, y1, x2, y2, line, crowd, shape = box
         trouble = None
         overshoot = max(-x1, -y1, x2 - width, y2 - height)
         if x2 <= x1 or y2 <= y1:
@@ -74,7 +183,7 @@ def _tidied(
                 trouble = f"is {overshoot:.0f} px out of bounds, and is cut to the image"
             if overshoot > 0:
                 cut = max(x1, 0), max(y1, 0), min(x2, width), min(y2, height)
-                box = Box(class_id, *cut, line, crowd)
+                box = Box(class_id, *cut, line, crowd, shape)
             twin = kept.setdefault((class_id, round(x1), round(y1), round(x2), round(y2)), box)
             if twin is not box:
                 trouble = "is doubled, and counts once"
@@ -89,7 +198,7 @@ def _tidied(
 def to_sample(
     image: str, name: str, labels: ImageLabels, problems: list[Problem], *, tidy: bool
 ) -> Sample:
-    """Reads the image's header. With `tidy` off, odd boxes are reported but stay as written."""
+    """Read the image's header. With `tidy` off, odd boxes are reported but stay as written."""
     size = width, height = image_size(image)
     if labels.stated_size and all(labels.stated_size) and labels.stated_size != size:
         stated = "{:g}×{:g}".format(*labels.stated_size)
@@ -98,17 +207,10 @@ def to_sample(
             cause = "the labelling tool ignored its EXIF rotation, or it was turned since"
         message = f"labels a {stated} image, but {image} is {width}×{height} as displayed; {cause}"
         raise FileError(labels.file, message)
-    boxes = labels.boxes
-    for box in boxes:
-        if not math.isfinite(box.x1 + box.y1 + box.x2 + box.y2):
-            raise FileError(labels.file, "has a coordinate that is not a number", box.line)
-    if labels.relative:
-        boxes = [
-            Box(class_id, x1 * width, y1 * height, x2 * width, y2 * height, line)
-            for class_id, x1, y1, x2, y2, line, _ in boxes
-        ]
+    boxes = _in_pixels(labels, width, height, problems)
     usable = _tidied(boxes, labels.file, image, size, problems)
     boxes = usable if tidy else boxes
+    shapes = tuple([box.shape for box in boxes])
     return Sample(
         Path(image),
         name,
@@ -119,4 +221,6 @@ def to_sample(
         labels.split,
         tuple(row for row, box in enumerate(boxes) if box.crowd),
         labels.coco_id,
+        None,
+        shapes if any(shapes) else (),
     )

@@ -9,26 +9,33 @@ from itertools import chain
 from pathlib import Path
 from types import ModuleType
 
-from specks.datasets import coco, voc, yolo
-from specks.datasets.dataset import SPLITS, Dataset, Format, Problem
+from specks.datasets import coco, labelme, masks, via, voc, yolo
+from specks.datasets.dataset import SPLITS, Dataset, Problem, ReadFormat
 from specks.datasets.description import (
     Description,
     described_images,
+    descriptions_in,
     find_description,
-    listed,
     read_description,
 )
-from specks.datasets.folder import Folder, split_named, stem
+from specks.datasets.folder import OTHER_PICTURES, Folder, is_picture
 from specks.datasets.labels import ImageLabels, Labels, to_sample
+from specks.datasets.lists import read_split_lists
 from specks.errors import FileError
 from specks.files import StrPath, walk
 from specks.progress import reported
 
-FORMATS: dict[Format, ModuleType] = {"yolo": yolo, "voc": voc, "coco": coco}
+FORMATS: dict[ReadFormat, ModuleType] = {
+    "yolo": yolo,
+    "voc": voc,
+    "coco": coco,
+    "labelme": labelme,
+    "via": via,
+}
 
 
 def _mirror(directory: str) -> str | None:
-    """The labels/ folder that goes with a folder in images/, if there is one."""
+    """Find the labels/ folder that goes with a folder in images/, if there is one."""
     parts = directory.split(os.sep)
     for index in reversed(range(len(parts))):
         if parts[index].lower() == "images":
@@ -61,16 +68,14 @@ def _description_for(path: Path) -> Description | None:
     return None
 
 
-def _gather(path: Path, described: dict[str, list[str]]) -> Folder:
-    if path.is_file() and path.suffix.lower() == ".json":
+def _gather(path: Path, described: dict[str, list[str]], *also: str) -> Folder:
+    if path.is_file() and path.suffix.lower() in (".json", ".csv"):
         root = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
-        others = (
-            file for file in walk(root) if not file.lower().endswith((".json", ".xml", ".txt"))
-        )
+        others = filter(is_picture, walk(root))
         return Folder(str(root), [str(path), *others])
     root = path.parent if path.is_file() else path
     directories = {os.path.dirname(image) for image in chain(*described.values())} or {str(root)}
-    tops = _outermost([*directories, *map(_mirror, directories)])
+    tops = _outermost([*also, *directories, *map(_mirror, directories)])
     return Folder(str(root), chain.from_iterable(map(walk, tops)))
 
 
@@ -86,13 +91,19 @@ def _as_on_disk(folder: Folder, described: dict[str, list[str]]) -> dict[str, li
     }
 
 
-def _read_labels(folder: Folder, description: Description | None) -> tuple[Format, Labels]:
-    """The format that labels the most images. Another may only repeat some of those."""
+def _read_labels(folder: Folder, description: Description | None) -> tuple[ReadFormat, Labels]:
+    """Read the format that labels the most images. Another may only repeat some of those."""
     readings = {name: module.read(folder, description) for name, module in FORMATS.items()}
     chosen = max(
         readings, key=lambda name: (len(readings[name].by_image), len(readings[name].problems))
     )
     labels = readings[chosen]
+    if not labels.by_image and (masked := masks.read(folder, description)).by_image:
+        masked.problems += labels.problems
+        return "masks", masked
+    if folder.masks and labels.by_image:
+        message = f"and the other masks are not read, as the set has {chosen} labels"
+        labels.problems.append(Problem.warning(folder.masks[0], message))
     for name, other in readings.items():
         if other.by_image and name != chosen:
             extra = [
@@ -105,32 +116,13 @@ def _read_labels(folder: Folder, description: Description | None) -> tuple[Forma
                 if extra
                 else Problem.warning(file, f"{message}; the {name} ones are ignored")
             )
+        elif name != chosen:  # A file that could not be read may hold labels that are missed.
+            labels.problems += [replace(problem, severity="warning") for problem in other.problems]
     return chosen, labels
 
 
-def _listed_splits(folder: Folder, labels: Labels, problems: list[Problem]) -> dict[str, list[str]]:
-    """The images in train.txt, val.txt and test.txt, wherever those lie."""
-    label_files = {entry.file for entry in labels.by_image.values()}
-    lists: dict[str, str] = {}
-    others = [file for file in folder.files("txt") if file not in label_files]
-    for file in sorted(others, key=lambda file: "Main" not in file):
-        split = split_named(name := stem(file).lower()) or name
-        if split in (*SPLITS, "trainval"):
-            lists.setdefault(split, file)
-    if (both := lists.pop("trainval", None)) and not {"train", "val"} & set(lists):
-        lists["train"] = both
-    images: dict[str, list[str]] = {}
-    for split, file in lists.items():
-        for line, text in listed(file):
-            if image := folder.find(text, named_in=file, split=split):
-                images.setdefault(split, []).append(image)
-            else:
-                problems.append(Problem.warning(file, f"no one image fits the name {text}", line))
-    return images
-
-
 def _assign(path: Path, members: dict[str, list[str]], problems: list[Problem]) -> dict[str, str]:
-    """Each listed image's split. An image in several stays in the earliest."""
+    """Return each listed image's split. An image in several stays in the earliest."""
     assigned: dict[str, str] = {}
     for split in SPLITS:
         images = members.get(split, [])
@@ -156,7 +148,7 @@ def _unlabelled(image: str, missing_means_empty: bool, labels: Labels) -> ImageL
 
 @contextmanager
 def _without_collector() -> Iterator[None]:
-    """It would sweep the growing heap of boxes again and again, for a fifth of the time."""
+    """Pause the garbage collector, which would sweep the growing heap of boxes again and again."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -175,32 +167,51 @@ def load_dataset(data: StrPath, *, tidy: bool = True) -> Dataset:
     path = Path(os.path.abspath(data))
     if not path.exists():
         raise FileError(data, "no such file or folder")
-    if path.is_file() and path.suffix.lower() not in (".yaml", ".yml", ".json"):
-        raise FileError(data, "expected a folder, a data.yaml or a COCO file")
+    if path.is_file() and path.suffix.lower() not in (".yaml", ".yml", ".json", ".csv"):
+        raise FileError(data, "expected a folder, a data.yaml, or a COCO or VIA file")
     problems: list[Problem] = []
     description = _description_for(path)
     described = described_images(description, problems) if description else {}
     folder = _gather(path, described)
+    if not description and (below := descriptions_in(folder)):
+        if len(below) == 1:
+            description = below[0]
+            described = described_images(description, problems)
+            folder = _gather(path, described, str(path))
+        elif any(each.splits for each in below):
+            message = f"holds {len(below)} sets; their splits are taken from their folders' names"
+            problems.append(Problem.warning(path, message))
+    problems += [
+        Problem.warning(file, "is a kind of picture that Specks cannot train on, and is left out")
+        for suffix in OTHER_PICTURES
+        for file in folder.files(suffix)
+    ]
     label_format, labels = _read_labels(folder, description)
-    members = _as_on_disk(folder, described) or _listed_splits(folder, labels, problems)
+    label_files = {entry.file for entry in labels.by_image.values()}
+    members = _as_on_disk(folder, described) or read_split_lists(folder, label_files, problems)
     assigned = _assign(path, members, problems)
 
     if not labels.by_image:
         found = f"{len(folder.images)} images but no YOLO, Pascal VOC or COCO labels for them"
+        found += ", nor LabelMe or VIA files, nor masks"
         problems += labels.problems
         if not any(problem.severity == "error" for problem in problems):
             problems.append(Problem(str(path), f"holds {found if folder.images else 'no images'}"))
         return Dataset(path, label_format, labels.class_names, [], problems)
     # In images/ and labels/, empty images have no file, unless the set shows otherwise.
-    missing_means_empty = label_format == "yolo" and all(
-        entry.boxes and entry.file.rpartition(os.sep)[0] != image.rpartition(os.sep)[0]
-        for image, entry in labels.by_image.items()
+    missing_means_empty = (
+        label_format == "yolo"
+        and not labels.has_orphans
+        and all(
+            entry.boxes and entry.file.rpartition(os.sep)[0] != image.rpartition(os.sep)[0]
+            for image, entry in labels.by_image.items()
+        )
     )
-    samples = []
+    samples, unlisted = [], []
     for image in reported(folder.images, len(folder.images), "reading labels"):
         if image not in assigned and (described or "train" in members):
-            if not described and image in labels.by_image:
-                problems.append(Problem.warning(image, "is in no split list, and is left out"))
+            if image in labels.by_image:
+                unlisted.append(Problem.warning(image, "is in no split list, and is left out"))
             continue
         if entry := labels.by_image.get(image) or _unlabelled(image, missing_means_empty, labels):
             entry.split = assigned.get(image) or entry.split or folder.split_of(image)
@@ -210,7 +221,7 @@ def load_dataset(data: StrPath, *, tidy: bool = True) -> Dataset:
                 )
             except FileError as error:
                 labels.problems.append(Problem.of(error))
-    problems += labels.problems
+    problems = list(dict.fromkeys([*problems, *labels.problems, *unlisted]))
     return Dataset(
         path, label_format, labels.class_names, samples, problems, labels.coco_categories
     )

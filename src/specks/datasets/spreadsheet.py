@@ -20,6 +20,8 @@ _MAX_FILE_MB = 20
 _SEPARATORS = "\t;|,"  # where two fit equally well, the commas are decimal
 _NO_UNIT = re.compile(r"units?:?|text|\(.*\)|\[.*\]", re.IGNORECASE)
 _MISSING = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null"}
+# Full-width signs and digits. NFKC would also turn 10² into 102.
+_LOOKALIKES = {ord(sign) + 0xFEE0: sign for sign in "+,-.0123456789"} | {ord("−"): "-"}
 _NUMBERS = {
     mark: re.compile(
         rf"[+-]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{group} '\u2019][0-9]{{3}})+)(?:[{mark}][0-9]*)?"
@@ -55,7 +57,7 @@ def _filled(line: _Line) -> int:
 
 
 def _table(file: Path, usual_headings: Sequence[str]) -> tuple[str, _Line, list[_Line]]:
-    """The separator, the headings and the rows. Titles above the headings are dropped."""
+    """Return the separator, the headings and the rows. Titles above the headings are dropped."""
     text = read_text(file, _MAX_FILE_MB)
 
     def evenness(lines: list[_Line]) -> int:
@@ -83,13 +85,13 @@ def _table(file: Path, usual_headings: Sequence[str]) -> tuple[str, _Line, list[
     return separator, headings, rows
 
 
-def _is_missing(cell: str) -> bool:
+def is_missing(cell: str) -> bool:
     return cell.casefold() in _MISSING
 
 
 def _readings(cell: str) -> dict[str, float]:
-    """What the cell is as a number, for each decimal mark under which it is one."""
-    text = re.sub(r"\s", " ", cell).replace("−", "-")
+    """Read the cell as a number, for each decimal mark under which it is one."""
+    text = re.sub(r"\s", " ", cell).translate(_LOOKALIKES)
     readings = {
         mark: float(re.sub(rf"[^0-9eE+\-{mark}]", "", text).replace(mark, "."))
         for mark, pattern in _NUMBERS.items()
@@ -98,16 +100,20 @@ def _readings(cell: str) -> dict[str, float]:
     return {mark: number for mark, number in readings.items() if math.isfinite(number)}
 
 
+def is_number(cell: str) -> bool:
+    return bool(_readings(cell))
+
+
 def _marks(cells: Iterable[str]) -> set[str]:
-    """The decimal marks that these cells prove to be in use."""
+    """Return the decimal marks that these cells prove to be in use."""
     return {mark for readings in map(_readings, cells) if len(readings) == 1 for mark in readings}
 
 
 def _values(
     file: Path, cells: dict[int, str], file_marks: set[str], separator: str
 ) -> dict[int, Value]:
-    """A column's cells by line: as numbers if all of them are, else as text."""
-    given = {line: cell for line, cell in cells.items() if not _is_missing(cell)}
+    """Return a column's cells by line: as numbers if all of them are, else as text."""
+    given = {line: cell for line, cell in cells.items() if not is_missing(cell)}
     readings = {line: _readings(cell) for line, cell in given.items()}
     if not all(readings.values()):
         return {line: cell or None for line, cell in cells.items()}
@@ -145,14 +151,14 @@ def _columns(file: Path, headings: _Line, lines: list[_Line]) -> dict[str, dict[
 
 
 def _is_units(columns: Sequence[dict[int, str]], line: int) -> bool:
-    """Whether this row has words above columns of numbers, and names nothing itself."""
+    """Tell whether this row has words above columns of numbers, and names nothing itself."""
     units, others = list[str](), list[str]()
     for column in columns:
-        below = [cell for at, cell in column.items() if at != line and not _is_missing(cell)]
-        is_unit = all(map(_readings, below)) and not _is_missing(column[line])
+        below = [cell for at, cell in column.items() if at != line and not is_missing(cell)]
+        is_unit = all(map(_readings, below)) and not is_missing(column[line])
         (units if is_unit else others).append(column[line])
     return not any(map(_readings, units)) and all(
-        _is_missing(cell) or _NO_UNIT.fullmatch(cell) for cell in (columns[0][line], *others)
+        is_missing(cell) or _NO_UNIT.fullmatch(cell) for cell in (columns[0][line], *others)
     )
 
 
@@ -163,7 +169,7 @@ class Sheet:
     separator: str
 
     def values(self, headings: Sequence[str]) -> dict[str, dict[int, Value]]:
-        """These columns, each as numbers if all of its cells are."""
+        """Return these columns, each as numbers if all of its cells are."""
         marks = _marks(cell for name in headings for cell in self.cells[name].values())
         return {
             name: _values(self.file, self.cells[name], marks, self.separator) for name in headings

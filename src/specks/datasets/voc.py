@@ -6,13 +6,16 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from specks.datasets.dataset import SPLITS, Problem, Sample
-from specks.datasets.description import Description, read_class_lists, write_lines
+from specks.datasets.description import Description, listed_classes, write_lines
 from specks.datasets.folder import Folder
 from specks.datasets.labels import MAX_LABEL_FILE_MB, Box, ImageLabels, Labels
+from specks.datasets.shapes import Polygons
 from specks.errors import FileError, wrap_file_errors
-from specks.files import name_order, read_bytes
+from specks.files import read_bytes
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_ROTATIONS = "attributes/attribute[name='rotation']/value", "rotation"
+_COORDINATE = re.compile(r"[xy][0-9]*")
 _OBJECT_TAG = re.compile(rb"<object[\s>]", re.IGNORECASE)
 
 
@@ -32,8 +35,30 @@ def _object_lines(content: bytes) -> list[int]:
     return lines
 
 
+def _box(item: Element, class_id: int, line: int | None) -> Box:
+    """Read a box, or what tools add: roLabelImg's and CVAT's turned boxes, and polygons."""
+    if item.find("robndbox") is not None:
+        values = (_number(item, f"robndbox/{tag}") for tag in ("cx", "cy", "w", "h", "angle"))
+        return Box.around(class_id, Polygons.turned_box(*values), line)
+    tags = [tag for tag in item.iterfind("polygon//*") if _COORDINATE.fullmatch(tag.tag)]
+    xs, ys = ([_number(tag, ".") for tag in tags if tag.tag[0] == axis] for axis in "xy")
+    if len(xs) != len(ys):
+        raise ValueError(f"the <polygon> has {len(xs)} values of x and {len(ys)} of y")
+    outlined = (
+        Box.around(class_id, Polygons.of(list(zip(xs, ys, strict=True))), line) if xs else None
+    )
+    if outlined and item.find("bndbox") is None:
+        return outlined
+    x1, y1, x2, y2 = (_number(item, f"bndbox/{corner}") for corner in _CORNERS)
+    box = Box(class_id, x1, y1, x2, y2, line, shape=outlined.shape if outlined else None)
+    for path in _ROTATIONS:
+        if item.findtext(path):
+            return box.turned(_number(item, path))
+    return box
+
+
 def _parse(file: str, labels: Labels) -> ImageLabels | None:
-    """None for XML that holds something else."""
+    """Return None for XML that holds something else."""
     content = read_bytes(file, MAX_LABEL_FILE_MB)
     with wrap_file_errors(
         file, "is not valid XML", ElementTree.ParseError, ValueError, LookupError
@@ -51,8 +76,7 @@ def _parse(file: str, labels: Labels) -> ImageLabels | None:
         try:
             if not (name := item.findtext("name", "").strip()):
                 raise ValueError("the object has no <name>")
-            x1, y1, x2, y2 = (_number(item, f"bndbox/{corner}") for corner in _CORNERS)
-            boxes.append(Box(labels.class_id(name), x1, y1, x2, y2, line))
+            boxes.append(_box(item, labels.class_id(name, file), line))
         except ValueError as error:
             labels.problems.append(Problem(file, str(error), line))
     try:
@@ -63,31 +87,19 @@ def _parse(file: str, labels: Labels) -> ImageLabels | None:
 
 
 def read(folder: Folder, description: Description | None) -> Labels:
-    listed = description.class_names if description else ()
-    listed = listed or tuple(next(iter(read_class_lists(folder).values()), ()))
-    labels = Labels(listed)
-    for file, image in folder.pair(folder.files("xml"), labels.problems).items():
-        try:
-            entry = _parse(file, labels if image else Labels())
-        except FileError as error:
-            labels.problems.append(Problem.of(error))
-            entry = ImageLabels(file, []) if image else None
-        if entry and image:
-            labels.by_image[image] = entry
-        elif entry:
-            labels.problems.append(Problem.warning(file, "is an orphan: no image has its name"))
-
-    # Classes that no list orders go by name, not by which file came first.
-    met = labels.class_names
-    labels.class_names = listed + tuple(sorted(met[len(listed) :], key=name_order))
-    new_id = [labels.class_names.index(name) for name in met]
-    for entry in labels.by_image.values():
-        entry.boxes = [Box(new_id[box.class_id], *box[1:]) for box in entry.boxes]
-    return labels
+    if not (files := folder.files("xml")):
+        return Labels()
+    return Labels.of_files(folder, files, _parse, listed_classes(folder, description))
 
 
 def image_path(name: str, split: str | None) -> Path:
     return Path("JPEGImages", name)
+
+
+def losses(samples: list[Sample]) -> str | None:
+    if count := sum(sum(map(bool, sample.shapes)) for sample in samples):
+        return f"Pascal VOC holds only upright boxes, so {count} outlines or masks are not copied"
+    return None
 
 
 def _add(parent: Element, tag: str, **children: object) -> Element:

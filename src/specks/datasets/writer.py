@@ -1,5 +1,6 @@
-"""Writing a data set in any of the three formats."""
+"""Writing a data set in another format."""
 
+import re
 import shutil
 from collections.abc import Iterable
 from dataclasses import replace
@@ -14,6 +15,15 @@ from specks.errors import FileError
 from specks.files import UniqueNames, new_folder
 from specks.progress import log, reported
 
+# Bytes of a file name that are not UTF-8 come as surrogates, which no label file can hold.
+_UNWRITABLE = re.compile("[\\x00-\\x1f\\udc80-\\udcff]")
+
+
+def _writable(match: re.Match[str]) -> str:
+    """Read a stray byte as Latin-1."""
+    character = chr(ord(match[0]) & 0xFF)
+    return character if character.isprintable() else "_"
+
 
 class DatasetWriter:
     """Images go to disk as they are added; `close` writes the labels."""
@@ -25,7 +35,9 @@ class DatasetWriter:
 
     def add(self, sample: Sample, pixels: NDArray | None = None) -> None:
         """Copy the sample's image byte for byte, or save `pixels` in its place."""
-        name = PurePosixPath(sample.name)
+        name = PurePosixPath(_UNWRITABLE.sub(_writable, sample.name))
+        if _UNWRITABLE.search(sample.name):
+            log.warning("%a is not plain UTF-8 text, so its copy is called %s", sample.name, name)
         place = self._format.image_path(str(name.with_suffix("")), sample.split)
         name = name.with_name(self._names.claim(place).name + name.suffix)
         target = self._out / self._format.image_path(str(name), sample.split)
@@ -40,6 +52,15 @@ class DatasetWriter:
         self._format.write(self._out, self._class_names, self._samples)
 
 
+def own_format(dataset: Dataset) -> Format:
+    """Choose the set's format for a copy, or COCO if Specks cannot write all of the set in it."""
+    name = dataset.format
+    if name == "via" or name == "masks" or FORMATS[name].losses(dataset.samples):
+        log.info("the copy is in COCO format, which holds all of these labels")
+        return "coco"
+    return name
+
+
 def write_dataset(
     dataset: Dataset, out: Path, label_format: Format, samples: Iterable[Sample] | None = None
 ) -> None:
@@ -49,7 +70,9 @@ def write_dataset(
     chosen = list(dataset.samples if samples is None else samples)
     if any(sample.split for sample in chosen):
         chosen = [replace(sample, split=sample.split or "train") for sample in chosen]
-    if label_format != "coco" and any(sample.crowd for sample in chosen):
+    if lost := FORMATS[label_format].losses(chosen):
+        log.warning("%s", lost)
+    if label_format in ("yolo", "voc") and any(sample.crowd for sample in chosen):
         log.warning("%s has no crowd regions; they become ordinary boxes", label_format)
     with new_folder(out) as staging:
         writer = DatasetWriter(staging, label_format, dataset.class_names)

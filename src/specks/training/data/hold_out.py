@@ -34,7 +34,8 @@ def training_and_validation(dataset: Dataset) -> tuple[list[Sample], list[Sample
         )
         training = [sample for sample in training if sample not in copies]
     if not any(sample.is_object.any() for sample in training):
-        raise FileError(dataset.path, "has no labelled objects to train on")
+        cause = f"; {len(held)} of its images are named as val or test" if held else ""
+        raise FileError(dataset.path, f"has no labelled objects to train on{cause}")
     validation = dataset.split("val")
     if not any(sample.is_object.any() for sample in validation):
         try:
