@@ -107,3 +107,11 @@ def test_bayer_patterns_give_their_colours(pattern):
         mosaic, 8, 8, f"Bayer{pattern}12"
     )
     assert (frame.pixels[4, 4].tolist(), frame.bits) == ([3000, 2000, 1000], 12)
+
+
+@pytest.mark.parametrize("bits", [10, 14])
+def test_a_deep_camera_is_a_fault_until_its_bits_are_stated(start, frames, bits):
+    deep = [pixels.astype(np.uint16) << (bits - 8) for pixels in (frames.clean, frames.dirty)]
+    assert start(*deep)[1].ask().verdict == Verdict.FAULT
+    _, plc = start(camera=f'source = "left"\nbits = {bits}')
+    assert [plc.ask().verdict for _ in deep] == [Verdict.PASS, Verdict.REJECT]

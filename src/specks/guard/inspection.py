@@ -67,7 +67,7 @@ class Inspector:
                 region + _CONTEXT_PX * np.array([-1, -1, 1, 1]), *size
             ).tolist()
             frame = replace(frame, pixels=frame.pixels[top:bottom, left:right])
-        prepared = detector.prepare(frame)
+        prepared = detector.prepare(frame, camera.bits)
         x1, y1, x2, y2 = (
             ((region - (left, top) * 2) * prepared.shape[1] / frame.width).round().astype(int)
         )
