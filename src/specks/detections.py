@@ -36,10 +36,13 @@ class Detections:
         """The class name of each finding, as an (n,) array of `str`."""
         return np.array(self.class_names, object)[self.class_id]
 
+    def rounded(self) -> tuple[NDArray, NDArray]:
+        """The boxes and confidences, with the digits that written results have."""
+        return self.xyxy.astype(float).round(2), self.confidence.astype(float).round(5)
+
     def to_records(self) -> list[dict[str, Any]]:
         """A dict of `label`, `confidence` and `xyxy` for each finding, ready for JSON."""
-        confidences = self.confidence.astype(float).round(5).tolist()
-        corners = self.xyxy.astype(float).round(2).tolist()
+        corners, confidences = (column.tolist() for column in self.rounded())
         return [
             {"label": label, "confidence": confidence, "xyxy": xyxy}
             for label, confidence, xyxy in zip(self.labels, confidences, corners, strict=True)

@@ -46,18 +46,32 @@ def magnified(
 
 
 def draw(pixels: NDArray, found: Detections) -> NDArray:
-    """An 8-bit RGB copy of the frame with each finding outlined and named."""
+    """An 8-bit RGB copy of the frame, with each finding outlined in the colour of its class.
+
+    A caption goes above or below its box, and is left out if it would hide a finding or another
+    caption. The first finding of each class always has one, to explain its colour.
+    """
     canvas = images.viewable(pixels).copy()
-    thickness = 1 + max(canvas.shape) // 1500
+    short, long = sorted(canvas.shape[:2])
+    thickness = 1 + min(long, 2 * short) // 1500
     font, size = cv2.FONT_HERSHEY_SIMPLEX, 0.35 * thickness
-    rows = zip(found.xyxy, found.confidence, found.class_id.tolist(), found.labels, strict=True)
-    for xyxy, confidence, class_id, label in reversed(list(rows)):
-        colour = class_colour(class_id)
-        outline(canvas, xyxy, colour, thickness)
-        text = f"{label} {confidence:.2f}"
+    corners, taken = np.rint(found.xyxy).astype(int).clip(0), np.zeros(canvas.shape[:2], bool)
+    for x1, y1, x2, y2 in corners.tolist():
+        taken[y1:y2, x1:x2] = True
+    named = set()
+    rows = zip(corners.tolist(), found.confidence, found.class_id.tolist(), strict=True)
+    for (x1, y1, _, y2), confidence, class_id in rows:
+        text = f"{found.class_names[class_id]} {confidence:.2f}"
         (width, height), descent = cv2.getTextSize(text, font, size, 1)
-        left = max(min(round(xyxy[0]) - thickness, canvas.shape[1] - width), 0)
-        bottom = max(round(xyxy[1]) - thickness, height + descent)
-        cv2.rectangle(canvas, (left, bottom - height - descent), (left + width, bottom), colour, -1)
-        cv2.putText(canvas, text, (left, bottom - descent), font, size, (0, 0, 0), 1, cv2.LINE_AA)
+        left, tall = max(min(x1 - thickness, canvas.shape[1] - width), 0), height + descent
+        tops = [max(min(y, len(canvas) - tall), 0) for y in (y1 - thickness - tall, y2 + thickness)]
+        free = [top for top in tops if not taken[top : top + tall, left : left + width].any()]
+        if free or class_id not in named:
+            top = (free or tops)[0]
+            area = np.s_[top : top + tall, left : left + width]
+            taken[area], canvas[area] = True, class_colour(class_id)
+            cv2.putText(canvas, text, (left, top + height), font, size, (0, 0, 0), 1, cv2.LINE_AA)
+            named.add(class_id)
+    for xyxy, class_id in zip(found.xyxy[::-1], found.class_id[::-1].tolist(), strict=True):
+        outline(canvas, xyxy, class_colour(class_id), thickness)
     return canvas

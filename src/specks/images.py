@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from specks.errors import FileError
 
 MAX_PIXELS = 250_000_000
+MAX_JPEG_SIDE = 65_500
 
 # By EXIF and TIFF orientation: swap the axes, then reverse the rows, then reverse the columns.
 _ORIENTATIONS = {

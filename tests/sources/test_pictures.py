@@ -94,6 +94,12 @@ def test_an_odd_exif_block_counts_as_none(tmp_path, suffix, block):
     assert read_image(path).pixels.shape[1::-1] == image_size(path) == (60, 40)
 
 
+def test_a_bad_colour_profile_prints_nothing(tmp_path, capfd):
+    Image.fromarray(RGB).save(tmp_path / "a.png", icc_profile=b"junk" * 50)
+    assert np.array_equal(read_image(tmp_path / "a.png").pixels, RGB)
+    assert not capfd.readouterr().err
+
+
 def test_a_bad_file_is_handed_over_and_the_rest_go_on(tmp_path):
     write(tmp_path / "a.png", b"junk"), write(tmp_path / "b.png", RGB)
     errors = []

@@ -1,5 +1,6 @@
 """The `specks` command. Heavy imports stay inside the commands, so that it starts fast."""
 
+import os
 import signal
 import sys
 from typing import Annotated
@@ -60,6 +61,7 @@ def _options(
 
 def main() -> None:
     log = show_progress()
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # Specks reports its failures itself
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # files are closed as on Ctrl-C
     if sys.platform == "win32":
         signal.signal(signal.SIGBREAK, signal.default_int_handler)

@@ -14,7 +14,6 @@ from specks.cli.console import (
     Model,
     Scheduler,
     Sources,
-    print_json,
     printable,
     warn_once_of_dropped_frames,
 )
@@ -46,31 +45,30 @@ def detect(
     """Find objects in images, videos or a live stream."""
     if labels and not out:
         raise typer.BadParameter("--labels needs --out")
-    from specks.jobs.detection import Detection, detect_all
+    from specks.jobs.detection import DetectionTask, detect_all
     from specks.jobs.model import SharedModel
     from specks.sources.reader import is_live, is_video
 
     if scheduler is not None and any(map(is_live, sources)):
         raise typer.BadParameter("--scheduler is for files; a live source is watched from here")
     shared = SharedModel.of(model, device, None if scheduler is None else 1)
-    work = Detection(shared, min_confidence, bits, draws=bool(out and not labels))
+    task = DetectionTask(shared, min_confidence, bits, draws=bool(out and not labels))
     failures = 0
-    with closing(detect_all(work, sources, out, labels, channel, scheduler)) as lines:
-        for line in lines:
-            if isinstance(line, FileError):
+    with closing(detect_all(task, sources, out, labels, channel, scheduler)) as results:
+        for result in results:
+            if isinstance(result, FileError):
                 failures += 1
-                log.error("%s", line)
+                log.error("%s", result)
                 continue
-            source = line["source"]
-            if line["dropped"]:
+            source = result.source
+            if result.dropped:
                 warn_once_of_dropped_frames(source)
             if json:
-                print_json(line)
+                print(result.json, flush=True)
             else:
-                is_part = line["frame"] or line["position"] or is_video(source)
-                place = f"{source} [{line['frame']}]" if is_part else source
-                found = Counter(record["label"] for record in line["detections"])
-                counts = ", ".join(f"{n} {label}" for label, n in found.items())
+                is_part = result.frame or result.position or is_video(source)
+                place = f"{source} [{result.frame}]" if is_part else source
+                counts = ", ".join(f"{n} {x}" for x, n in Counter(result.found.labels).items())
                 print(printable(f"{place}: {counts or 'nothing'}"), flush=True)
     if failures:
         raise typer.Exit(1)

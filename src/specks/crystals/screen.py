@@ -20,7 +20,8 @@ from specks.datasets.spreadsheet import find_heading
 from specks.errors import FileError, SpecksError
 from specks.jobs.frames import FrameJob, Step
 from specks.jobs.journal import Journal
-from specks.jobs.pool import Pool, Processes, cluster_or
+from specks.jobs.pool import Pool, Processes
+from specks.jobs.scheduling import cluster_or
 from specks.outputs.tables import PROBLEM_COLUMNS, PROBLEMS_FILE, problem_row, staged_table
 from specks.progress import log
 from specks.reports.page import REPORT_FILE
@@ -49,8 +50,6 @@ def _files(sources: Sequence[str], out: Path) -> tuple[list[str], list[FileError
     for item in list_sources(sources, skip=out):
         if isinstance(item, FileError):
             failures.append(item)
-        elif not os.path.lexists(item):
-            failures.append(FileError(item, "no such file or folder"))
         else:
             folder, name = os.path.split(os.path.abspath(item))
             folders.setdefault(folder, {}).setdefault(name, item)

@@ -54,7 +54,7 @@ class Cluster(Pool):
         return FileError(self._name, "has gone; give the same command again to resume")
 
     def _threads(self) -> dict[str, int]:
-        """By each worker's address. Workers come and go while a job runs."""
+        """The number of threads at each worker's address. Workers come and go while a job runs."""
         if time.monotonic() > self._counted + _RECOUNT_S:
             if self._client.status != "running":
                 raise self._lost()
@@ -64,7 +64,7 @@ class Cluster(Pool):
                 raise self._lost() from error
         return self._known
 
-    def _ahead(self, done: int) -> int:
+    def _queue_depth(self, done: int) -> int:
         return 3 * max(sum(self._threads().values()), 1)
 
     def submit(self, task: Callable[[], R]) -> Future[R]:
@@ -90,16 +90,16 @@ class Cluster(Pool):
 
 
 class Machines(Cluster):
-    """A task at a time for each machine of the cluster, for work that takes all its cores."""
+    """Runs one task at a time on each machine, for work that takes all of its cores."""
 
-    def _one_each(self) -> list[str]:
+    def _one_worker_per_machine(self) -> list[str]:
         return list({worker.rpartition(":")[0]: worker for worker in self._threads()}.values())
 
-    def _ahead(self, done: int) -> int:
-        return max(len(self._one_each()), 1)
+    def _queue_depth(self, done: int) -> int:
+        return max(len(self._one_worker_per_machine()), 1)
 
     def submit(self, task: Callable[[], R]) -> Future[R]:
-        workers = self._one_each() or None
+        workers = self._one_worker_per_machine() or None
         self._executor = self._client.get_executor(
             pure=False, workers=workers, allow_other_workers=bool(workers)
         )

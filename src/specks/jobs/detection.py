@@ -1,75 +1,98 @@
 """`specks detect` as a job."""
 
-import os
-from collections.abc import Generator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from specks import images
 from specks.datasets.dataset import Format
 from specks.drawing import draw
 from specks.errors import FileError
 from specks.files import require_empty
-from specks.jobs.frames import FrameJob
+from specks.jobs.frames import Codec, FrameJob
+from specks.jobs.journal import Journal
 from specks.jobs.model import SharedModel
-from specks.jobs.pool import Pool, Threads, cluster_or
-from specks.outputs.findings import FindingsFolder, frame_record
+from specks.jobs.pool import Pool, Threads
+from specks.jobs.scheduling import cluster_or
+from specks.outputs import folder as results
+from specks.outputs.results import FrameResult
 from specks.sources.frame import Frame
 from specks.sources.reader import is_live, is_video, list_sources
 
+_CODEC = Codec(FrameResult.pack, FrameResult.unpack)
+
 
 @dataclass(frozen=True)
-class Detection:
+class DetectionTask:
+    """The work on one frame, which may run on another machine."""
+
     model: SharedModel
     min_confidence: float | None
     bits: int | None
     draws: bool
 
-    def __call__(self, frame: Frame) -> tuple[dict[str, Any], bytes | None]:
+    def __call__(self, frame: Frame) -> tuple[FrameResult, bytes | None]:
         found = self.model.detector(frame, min_confidence=self.min_confidence, bits=self.bits)
-        draws = self.draws and not is_video(frame.source)  # a video is drawn as it is encoded
-        drawn = images.encode(draw(frame.pixels, found), ".jpg") if draws else None
-        return frame_record(frame, found), drawn
+        drawn = None
+        if self.draws and not is_video(frame.source):  # a video is drawn as it is encoded
+            suffix = results.picture_suffix(frame.width, frame.height)
+            drawn = images.encode(draw(frame.pixels, found), suffix)
+        return FrameResult.of(frame, found), drawn
+
+
+@contextmanager
+def _corrections_guarded(out: Path, journal: Journal) -> Iterator[None]:
+    """A resumed job writes its data set anew, so it refuses one that the user has edited."""
+    if journal.note() not in (None, results.labels_fingerprint(out)):
+        raise FileError(out, "holds labels that were edited after its job stopped; choose another")
+    journal.set_note(None)  # a kill leaves labels that nobody has seen whole
+    try:
+        yield
+    finally:
+        journal.set_note(results.labels_fingerprint(out))
 
 
 def detect_all(
-    work: Detection,
+    task: DetectionTask,
     sources: Sequence[str],
     out: Path | None = None,
     labels: Format | None = None,
     channel: int | None = None,
     scheduler: str | None = None,
-) -> Generator[dict[str, Any] | FileError]:
-    """Each frame's record, in order. `out` keeps a journal until the job is finished."""
+) -> Generator[FrameResult | FileError]:
+    """Each frame's result, in order. `out` keeps a journal until every source is done."""
     journal = folder = None
     live = any(map(is_live, sources))
+    listed: Iterable[str | FileError] = list_sources(sources, skip=out)
     with ExitStack() as stack:
         # A live frame must not queue. Of two threads, one decodes while the other detects.
-        pool = stack.enter_context(
-            closing(cluster_or(Pool if live else lambda: Threads(2), scheduler))
-        )
-        if out and live:
-            require_empty(out)
-        elif out:
-            from specks.jobs.journal import Journal
-
-            settings = {
-                "command": "detect",
-                "model": work.model.fingerprint,
-                "list of sources": [[source, os.path.abspath(source)] for source in sources],
-                "--min-confidence": work.min_confidence,
-                "--bits": work.bits,
-                "--channel": channel,
-                "--labels": labels,
-            }
-            journal = stack.enter_context(closing(Journal(out, settings)))
-        if out:
-            folder = FindingsFolder(out, sources, work.model.detector.class_names, labels)
-            stack.enter_context(closing(folder))
-        job = FrameJob(work, pool, journal, channel, needs_pixels=bool(labels))
-        for step in job.run(list_sources(sources, skip=out)):
+        pool = cluster_or(Pool if live else lambda: Threads(2), scheduler)
+        stack.callback(pool.close)
+        listed = list(listed) if out else listed
+        files = [file for file in listed if isinstance(file, str)] if out else []
+        if out and files:
+            names = results.output_names(files, sources)
+            if live:
+                require_empty(out)
+            else:
+                settings = {
+                    "command": "detect",
+                    "model": task.model.fingerprint,
+                    "--min-confidence": task.min_confidence,
+                    "--bits": task.bits,
+                    "--channel": channel,
+                    "--labels": labels,
+                }
+                journal = stack.enter_context(closing(Journal(out, settings)))
+                if labels:
+                    stack.enter_context(_corrections_guarded(out, journal))
+                with journal.planned(names) as outdated:
+                    results.remove_pictures(out, () if labels else outdated)
+            folder = results.ResultsFolder(out, names, task.model.detector.class_names, labels)
+            stack.callback(folder.close)
+        job = FrameJob(task, pool, journal, channel, needs_pixels=bool(labels), codec=_CODEC)
+        for step in job.run(listed):
             if isinstance(step, FileError):
                 if folder:
                     folder.add_problem(step)
@@ -81,5 +104,6 @@ def detect_all(
                     folder.add(step.record, step.frame.pixels if step.frame else None, step.extra)
             if folder and step.is_last:
                 folder.end_source()
-    if journal:  # the folder is the user's now: a later run must not undo corrected labels
+    # A source that was not found may be mistyped, and the corrected command should resume.
+    if journal and listed == files:
         journal.path.unlink()

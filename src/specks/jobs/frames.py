@@ -1,45 +1,41 @@
 """The same work on every frame of many files: spread over a pool, in order, and resumable."""
 
+import json
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import cv2
 
 from specks.errors import FileError, wrap_file_errors
+from specks.jobs.journal import FileRow, Journal
 from specks.jobs.pool import Pool, WorkerDied
 from specks.progress import log
 from specks.sources.frame import Frame
 from specks.sources.reader import holds_one_frame, read_frames, read_source
 
-if TYPE_CHECKING:
-    from specks.jobs.journal import Entry, Journal, Record
-
-# A record that JSON can hold, and anything else that need not outlast the run.
-Work = Callable[[Frame], tuple["Record", Any]]
+# Work on a frame gives a record for the journal, and anything else that need not outlast the run.
+Work = Callable[[Frame], tuple[Any, Any]]
 
 _BYTES_IN_A_TASK = 4_000_000
 _STEPS_IN_A_TASK = 32
 
 
-@dataclass(eq=False)
-class Step:
-    """A frame's result, or with no `record` the end of a source."""
+class Codec(NamedTuple):
+    """How records are stored in a journal. `unpack` is also given the source's name."""
 
-    source: str
-    record: "Record | None" = None
-    extra: Any = None
-    frame: Frame | None = None  # if it was decoded in this process
-    is_last: bool = False
-    entry: "Entry | None" = None
-    todo: "Frame | _Still | None" = None
+    pack: Callable[[Any], bytes]
+    unpack: Callable[[bytes, str], Any]
+
+
+_JSON = Codec(lambda record: json.dumps(record).encode(), lambda packed, _: json.loads(packed))
 
 
 @dataclass(frozen=True)
-class _Still:
+class _ImageFile:
     """A file of one frame, which the worker reads for itself."""
 
     path: str
@@ -47,7 +43,20 @@ class _Still:
     channel: int | None
 
 
-def _perform(work: Work, todo: Frame | _Still) -> tuple["Record", Any] | FileError:
+@dataclass(eq=False)
+class Step:
+    """A frame's result. A step without a `record` marks the end of a source."""
+
+    source: str
+    record: Any = None
+    extra: Any = None
+    frame: Frame | None = None  # if it was decoded in this process
+    is_last: bool = False
+    row: FileRow | None = None
+    todo: Frame | _ImageFile | None = None
+
+
+def _perform(work: Work, todo: Frame | _ImageFile) -> tuple[Any, Any] | FileError:
     try:
         with (
             wrap_file_errors(todo.source, "does not fit in memory", MemoryError),
@@ -84,31 +93,33 @@ class FrameJob:
 
     work: Work
     pool: Pool
-    journal: "Journal | None" = None
+    journal: Journal | None = None
     channel: int | None = None
     needs_pixels: bool = False
+    codec: Codec = _JSON
     reused: int = 0  # frames that an earlier run had done
 
     def _steps(self, source: str) -> Iterator[Step]:
-        journal = self.journal if os.path.exists(source) else None
-        entry = journal.entry(source) if journal else None
-        is_finished = entry and entry.is_finished
-        if journal and entry and is_finished and (not self.needs_pixels or holds_one_frame(source)):
-            yield from (Step(source, record) for record in journal.records(entry))
+        row = self.journal.file(source) if self.journal else None
+
+        def done(*frames: int) -> Iterator[Any]:
+            if self.journal and row:
+                for packed in self.journal.records(row, *frames):
+                    yield self.codec.unpack(packed, source)
+
+        if row and row.is_finished and (not self.needs_pixels or holds_one_frame(source)):
+            yield from (Step(source, record) for record in done())
             yield Step(source, is_last=True)
         elif holds_one_frame(source):
-            still = _Still(os.path.abspath(source), source, self.channel)
-            yield Step(source, is_last=True, entry=entry, todo=still)
+            file = _ImageFile(os.path.abspath(source), source, self.channel)
+            yield Step(source, is_last=True, row=row, todo=file)
         else:
             for frame in read_frames(source, channel=self.channel):
-                known = (
-                    [*journal.records(entry, frame.index, frame.index)] if journal and entry else []
-                )
-                if known:
+                if known := list(done(frame.index, frame.index)):
                     yield Step(source, known[0], frame=frame)
                 else:
-                    yield Step(source, frame=frame, entry=entry, todo=frame)
-            yield Step(source, is_last=True, entry=entry)
+                    yield Step(source, frame=frame, row=row, todo=frame)
+            yield Step(source, is_last=True, row=row)
 
     def _all_steps(self, sources: Iterable[str | FileError]) -> Iterator[Step | FileError]:
         for source in sources:
@@ -122,7 +133,7 @@ class FrameJob:
     def _performed(self, sources: Iterable[str | FileError]) -> Iterator[Step | FileError]:
         sent: deque[list[Step | FileError]] = deque()
 
-        def tasks() -> Iterator[list[Frame | _Still]]:
+        def tasks() -> Iterator[list[Frame | _ImageFile]]:
             for batch in _batches(self._all_steps(sources), self.pool.batch):
                 sent.append(batch)
                 yield [step.todo for step in batch if isinstance(step, Step) and step.todo]
@@ -149,10 +160,11 @@ class FrameJob:
                 failed = step.file
                 continue
             self.reused += step.record is not None and not step.todo
-            if self.journal and step.entry:
+            if self.journal and step.row:
                 if step.record is not None:
-                    self.journal.add(step.entry, step.frame.index if step.frame else 0, step.record)
+                    index = step.frame.index if step.frame else 0
+                    self.journal.add(step.row, index, self.codec.pack(step.record))
                 if step.is_last and step.source != failed:
-                    self.journal.finish(step.entry)
+                    self.journal.finish(step.row)
         if self.reused:
             log.info("resumed: %d frames were done already", self.reused)

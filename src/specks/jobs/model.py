@@ -1,4 +1,4 @@
-"""A model that tasks name, and that each worker opens once."""
+"""A reference to a model file, which travels with tasks. Each worker opens the file once."""
 
 from dataclasses import dataclass
 from functools import lru_cache

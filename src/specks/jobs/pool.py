@@ -15,24 +15,24 @@ from specks.errors import SpecksError
 T = TypeVar("T")
 R = TypeVar("R")
 
-_PATIENCE_S = 2
+_POLL_S = 2
 _MOST_PROCESSES = 60  # Windows allows no more
 
 
 class WorkerDied(SpecksError):
-    """Stands in for the result of an item that took its worker with it, also when run alone."""
+    """The result of an item whose worker crashed, and crashed again when it ran that item alone."""
 
     def __init__(self) -> None:
         super().__init__("the worker died on it, twice; is it short of memory?")
 
 
-class _Here(Executor):
+class _InlineExecutor(Executor):
     def submit(self, function: Callable[..., R], /, *arguments: Any, **named: Any) -> Future[R]:
         (future := Future[R]()).set_result(function(*arguments, **named))
         return future
 
 
-def _each(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def _apply_to_each(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     return [function(item) for item in items]
 
 
@@ -47,9 +47,9 @@ class Pool:
         self._executor = self._start()
 
     def _start(self) -> Executor:
-        return _Here()
+        return _InlineExecutor()
 
-    def _ahead(self, done: int) -> int:
+    def _queue_depth(self, done: int) -> int:
         """How many tasks to keep under way, after `done` have finished."""
         return 2 * self._workers
 
@@ -64,11 +64,11 @@ class Pool:
         pass
 
     def _result(self, future: Future[R]) -> R:
-        while not (future.done() or futures.wait([future], _PATIENCE_S).done):
+        while not (future.done() or futures.wait([future], _POLL_S).done):
             self._still_waiting()
         return future.result()
 
-    def _alone(self, function: Callable[[T], R], item: T) -> R | WorkerDied:
+    def _run_alone(self, function: Callable[[T], R], item: T) -> R | WorkerDied:
         try:
             return self._result(self.submit(partial(function, item)))
         except self._crashes:
@@ -87,12 +87,12 @@ class Pool:
                 return self._result(future)
             except self._crashes:
                 futures.wait([other for _, other in pending])
-                return [self._alone(function, item) for item in items]
+                return [self._run_alone(function, item) for item in items]
 
         for items in batches:
-            submit = self.submit if items else _Here().submit
-            pending.append((items, submit(partial(_each, function, items))))
-            while pending and (pending[0][1].done() or len(pending) >= self._ahead(done)):
+            submit = self.submit if items else _InlineExecutor().submit
+            pending.append((items, submit(partial(_apply_to_each, function, items))))
+            while pending and (pending[0][1].done() or len(pending) >= self._queue_depth(done)):
                 yield oldest()
                 done += 1
         while pending:
@@ -103,17 +103,17 @@ class Pool:
 
 
 class Threads(Pool):
-    """For work that lets go of the interpreter. It starts at once."""
+    """A pool for work that releases the GIL. It needs no time to start."""
 
     def _start(self) -> Executor:
         return futures.ThreadPoolExecutor(self._workers)
 
-    def _ahead(self, done: int) -> int:
+    def _queue_depth(self, done: int) -> int:
         return self._workers + 1 if done else 1  # the first result has the cores to itself
 
 
-def _begin_worker() -> None:
-    """One core each. Ctrl-C is the parent's business, and its death is the worker's end."""
+def _init_worker() -> None:
+    """A worker uses one core, leaves Ctrl-C to its parent, and exits when the parent dies."""
     from multiprocessing import parent_process
 
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", OPENCV_FOR_THREADS_NUM="1")
@@ -134,15 +134,7 @@ class Processes(Pool):
         from multiprocessing import get_context  # slow to import, and `detect` needs none
 
         workers, spawn = min(self._workers, _MOST_PROCESSES), get_context("spawn")
-        return futures.ProcessPoolExecutor(workers, spawn, _begin_worker)
+        return futures.ProcessPoolExecutor(workers, spawn, _init_worker)
 
-    def _ahead(self, done: int) -> int:
+    def _queue_depth(self, done: int) -> int:
         return 3 * self._workers
-
-
-def cluster_or(local: Callable[[], Pool], scheduler: str | None) -> Pool:
-    if scheduler is None:
-        return local()
-    from specks.jobs.cluster import Cluster
-
-    return Cluster(scheduler)

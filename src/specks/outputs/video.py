@@ -1,5 +1,6 @@
 """H.264 video that a browser plays."""
 
+import math
 from fractions import Fraction
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 _TICKS_PER_S = 90_000
 _RATE_WITHOUT_TIMES = 25
+_LONGEST_SIDE = 8192  # a longer frame is shrunk, as encoders and players refuse it
 
 
 class VideoWriter:
@@ -20,7 +22,8 @@ class VideoWriter:
         self._stream = self._container.add_stream("h264", options={"preset": "veryfast"})
         # Browsers play 4:2:0 colour only, which needs even sides.
         codec = self._stream.codec_context
-        codec.width, codec.height = width + width % 2, height + height % 2
+        scale = min(_LONGEST_SIDE / max(width, height), 1)
+        codec.width, codec.height = (2 * math.ceil(side * scale / 2) for side in (width, height))
         codec.pix_fmt = "yuv420p"
         codec.time_base = Fraction(1, _TICKS_PER_S)
         self._last_tick = -1

@@ -96,6 +96,19 @@ def _decode_jpeg(content: bytes, header: _Header, min_side: int) -> NDArray:
         raise
 
 
+def _without_png_notes(content: bytes) -> bytes:
+    """Drop a PNG's colour profile and other notes, of which libpng would print complaints."""
+    if not content.startswith(b"\x89PNG") or _PLAIN_PNG.match(content):
+        return content
+    kept, start = [content[:8]], 8
+    while (kind := content[start + 4 : start + 8]) not in (b"IDAT", b"acTL", b""):
+        end = start + 12 + int.from_bytes(content[start : start + 4])
+        if kind[:1].isupper():  # the format marks needed chunks so
+            kept.append(content[start:end])
+        start = end
+    return b"".join([*kept, memoryview(content)[start:]])
+
+
 def decode(content: bytes, name: object, min_side: int = 0) -> NDArray:
     """The picture as displayed. With `min_side` it may come smaller, where that is faster."""
     header = _read_header(io.BytesIO(content), name)
@@ -105,7 +118,7 @@ def decode(content: bytes, name: object, min_side: int = 0) -> NDArray:
         else:
             flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
             flags |= 0 if header.is_grey else cv2.IMREAD_ANYCOLOR
-            decoded = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
+            decoded = cv2.imdecode(np.frombuffer(_without_png_notes(content), np.uint8), flags)
             if decoded is None:
                 raise FileError(name, "is truncated or damaged")
             pixels = cv2.cvtColor(decoded, cv2.COLOR_BGR2RGB) if decoded.ndim == 3 else decoded

@@ -56,6 +56,11 @@ def is_live(source: StrPath) -> bool:
     )
 
 
+def public_name(source: str) -> str:
+    """The source without a stream's password, which comes before the @ or after the ?."""
+    return stream[1] + stream[2] if (stream := _STREAM.fullmatch(source)) else source
+
+
 def is_video(source: StrPath) -> bool:
     return _kind(source) == "video" or is_live(source)
 
@@ -88,7 +93,7 @@ def image_size(path: StrPath) -> tuple[int, int]:
 
 
 def holds_one_frame(path: StrPath) -> bool:
-    """As far as its name says, or a TIFF's header: the file may still prove unreadable."""
+    """This goes by the name, or a TIFF's header. The file may still prove unreadable."""
     if _kind(path) == "tiff" and not is_live(path):
         return _reader(path).holds_one_frame(path)
     return _kind(path) == "pictures" and not is_live(path)
@@ -136,8 +141,8 @@ def read_source(source: StrPath, channel: int | None) -> Iterator[Frame]:
         yield from live.keep_up(camera_for(str(source), CameraSettings()).stream(), str(source))
     elif webcam := _WEBCAM.fullmatch(str(source)):
         yield from live.keep_up(live.read_webcam(int(webcam[1])), str(source))
-    elif stream := _STREAM.fullmatch(str(source)):
-        name = stream[1] + stream[2]  # passwords come before the @ or after the ?
+    elif _STREAM.fullmatch(str(source)):
+        name = public_name(str(source))
         yield from live.keep_up(_module("video", name).read_stream(source, name), name)
     else:
         found = False

@@ -1,0 +1,56 @@
+"""What was found in one frame, with all that is known of the frame but its pixels."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from specks.detections import Detections
+from specks.sources.frame import Frame
+
+_FRAME_KEYS = "source", "frame", "width", "height", "time_s", "um_per_px", "position", "dropped"
+_ROW = np.dtype([("xyxy", "<f4", 4), ("confidence", "<f4"), ("class_id", "<i8")])
+
+
+@dataclass(frozen=True, eq=False)
+class FrameResult:
+    source: str
+    frame: int
+    width: int
+    height: int
+    time_s: float | None
+    um_per_px: float | None
+    position: dict[str, int]
+    dropped: int
+    found: Detections
+
+    @classmethod
+    def of(cls, frame: Frame, found: Detections) -> Self:
+        place = frame.source, frame.index, frame.width, frame.height
+        return cls(*place, frame.time_s, frame.um_per_px, frame.position, frame.dropped, found)
+
+    def _about_frame(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in _FRAME_KEYS}
+
+    @cached_property
+    def json(self) -> str:
+        """The line that `--json` prints and detections.jsonl holds."""
+        return json.dumps(self._about_frame() | {"detections": self.found.to_records()})
+
+    def pack(self) -> bytes:
+        """An exact copy for a job's journal."""
+        found = self.found
+        rows = np.rec.fromarrays([found.xyxy, found.confidence, found.class_id], _ROW)
+        return (
+            json.dumps([self._about_frame(), found.class_names]).encode() + b"\n" + rows.tobytes()
+        )
+
+    @classmethod
+    def unpack(cls, packed: bytes, source: str) -> Self:
+        """`source` is the file's name as this run spells it."""
+        header, _, body = packed.partition(b"\n")
+        (about, class_names), rows = json.loads(header), np.frombuffer(body, _ROW)
+        found = Detections(rows["xyxy"], rows["confidence"], rows["class_id"], tuple(class_names))
+        return cls(**about | {"source": source}, found=found)
