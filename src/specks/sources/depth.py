@@ -24,7 +24,7 @@ _SUSPICIOUSLY_DARKER = 3
 def _often_exceeds(pixels: NDArray, white: int) -> bool:
     """Over 1% of the pixels lie above `white`: more than hot pixels or a time stamp explain."""
     sample = images.sparse(pixels, 64)
-    return 100 * np.count_nonzero(sample > white) > sample.size
+    return bool(100 * np.count_nonzero(sample > white) > sample.size)
 
 
 def _peak(pixels: NDArray) -> int:

@@ -55,7 +55,7 @@ def _decode(container: InputContainer, name: str, is_file: bool) -> Iterator[Fra
     for packet in container.demux():
         if (ticks := packet.dts if is_avi else packet.pts) is not None:
             end_s = max(end_s, float((ticks + (packet.duration or 0)) * packet.time_base))
-        if packet.stream.index != stream.index:
+        if packet.stream is not stream:
             continue
         packets += packet.size > 0
         if is_avi and ticks is not None:
