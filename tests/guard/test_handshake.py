@@ -26,7 +26,7 @@ RESULTS = {
     "fault": InspectionResult(Fault.DARK, "dark"),
 }
 # No sum of these is exactly at a limit, where rounding would decide.
-DELAYS_MS = st.sampled_from([0, 0, 0, 0.01, 250.01, 599.01, 1999.01])
+DELAYS_MS = st.sampled_from([0, 0.01, 599.01, 600.01, 1999.01, 2000.01])
 
 
 class Line(RuleBasedStateMachine):
@@ -85,10 +85,22 @@ class Line(RuleBasedStateMachine):
             self.asked = (waiting[-1], self.now_ms) if is_edge else None
             self.written, self.passed = (number, sender), None
 
-    @rule(number=st.integers(1, 2))
-    def plc_asks_properly(self, number):
-        self.plc_writes(0, None, "a")
-        self.plc_writes(number, None, "a")
+    @rule(
+        writes=st.sampled_from([[0, 1], [0, 2], [0, 1, 1], [1], [2]]),
+        write_ms=DELAYS_MS,
+        later_ms=DELAYS_MS,
+        is_broken=st.booleans(),
+        repeater=st.sampled_from("ab"),
+    )
+    def a_clean_bag_is_inspected(self, writes, write_ms, later_ms, is_broken, repeater):
+        """The other rules would seldom come in this order."""
+        self.disk_changes(is_broken)
+        for number in writes:
+            self.plc_writes(number, None, "a")
+        self.station_catches_up("pass", write_ms)
+        self.go_is_1_just_after_a_timely_recorded_pass_of_this_very_request()
+        self.plc_writes(writes[-1], None, repeater)
+        self.time_passes(later_ms)
 
     @precondition(lambda self: not self.handshake.requests.empty())
     @rule(outcome=st.sampled_from(["pass", *RESULTS]), write_ms=DELAYS_MS)
@@ -121,14 +133,15 @@ class Line(RuleBasedStateMachine):
         self.handshake.link_lost()
         self.written = self.asked = self.passed = None
 
-    @rule()
-    def station_restarts(self):
+    @rule(standing=st.integers(0, 1))
+    def station_restarts(self, standing):
         self.is_disk_broken = False
         self.station_catches_up("fault", 0)
         self.recorder.close()
         recorded = [entry.outcome for entry in self.recorder.database.entries()]
         assert sorted(recorded) == sorted(r.answer.verdict.name.lower() for r in self.requests)
         self.start()
+        self.a_clean_bag_is_inspected([standing], 0, 0, False, "a")
 
     @invariant()
     def go_is_1_just_after_a_timely_recorded_pass_of_this_very_request(self):
@@ -147,7 +160,7 @@ class Line(RuleBasedStateMachine):
 
 
 TestLine = Line.TestCase
-TestLine.settings = settings(max_examples=40, stateful_step_count=30)
+TestLine.settings = settings(max_examples=30, stateful_step_count=30)
 
 
 def test_a_request_that_finds_the_queue_full_does_not_leave_the_station_busy(monkeypatch):

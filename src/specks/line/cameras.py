@@ -29,8 +29,9 @@ def is_frozen(frame: Frame, previous: Frame | None) -> bool:
     """A sensor's noise makes every frame differ. Files and compressed streams may well repeat."""
     if previous is None or not is_camera(frame.source):
         return False
-    pair = frame.pixels, previous.pixels
-    return np.array_equal(*(images.sparse(each, 32) for each in pair)) and np.array_equal(*pair)
+    new, old = frame.pixels, previous.pixels
+    samples_agree = np.array_equal(images.sparse(new, 32), images.sparse(old, 32))
+    return samples_agree and np.array_equal(new, old)
 
 
 class _Health:

@@ -14,7 +14,7 @@ from typing import Annotated, Any, NamedTuple
 from numpy.typing import NDArray
 
 from specks.jet.monitor.good import GoodState
-from specks.jet.monitor.status import NO_PICTURE, OK, STATUSES
+from specks.jet.monitor.status import DRIFT, NO_PICTURE, OK, STATUSES
 from specks.jet.settings import StationSettings
 from specks.jet.vision.record import summary
 from specks.jet.watcher import Sight, Watcher
@@ -90,8 +90,8 @@ class JetStation:
         with self._lock:
             self._latest, self._seen_at = sight, time.monotonic()
             self._recent.append(sight.record)
-            cause = camera_trouble or ", ".join(sight.record["drifted"])
-            self._note(sight.record["status"], sight, cause)
+            status, drifted = sight.record["status"], ", ".join(sight.record["drifted"])
+            self._note(status, sight, drifted if status == DRIFT else camera_trouble)
 
     def record_as_good(self) -> None:
         with self._lock:
