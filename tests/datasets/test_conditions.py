@@ -106,3 +106,9 @@ def test_a_pixel_size_is_no_variable(tmp_path, heading):
 def test_a_calibration_in_another_unit_is_named(tmp_path, heading):
     with pytest.raises(FileError, match="has a column"):
         screen_table(tmp_path, heading, "1", "2")
+
+
+def test_unseen_differences_pool_and_a_change_of_case_is_named(tmp_path, caplog):
+    layout = screen_table(tmp_path, "solvent", "é a", "e\u0301\u00a0a", "É a")
+    assert [values["solvent"] for values in layout.values.values()] == ["é a", "é a", "É a"]
+    assert "'é a' and 'É a' count as different" in caplog.text

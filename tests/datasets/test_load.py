@@ -266,6 +266,8 @@ TWO = FLAT | {"b.png": PIXELS, "b.txt": ROWS}
         ({"splits.json": '{"val": ["b"]}'}, "splits.json"),
         ({"val_1.txt": "a", "val_2.txt": "b"}, "val_2.txt"),
         ({"val.txt": "c.png"}, "val.txt"),
+        ({"val.txt": ""}, "val.txt"),
+        ({"classes.txt": ""}, "classes.txt"),
         ({"c.HEIC": b""}, "c.HEIC"),
         ({"data.yaml": f"train: [a.png]\n{NAMES}"}, "b.png"),
         ({"data.yaml": f"train: .\nline2: x/c.png\n{NAMES}", "x/c.png": PIXELS}, "line2"),

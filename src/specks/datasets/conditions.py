@@ -11,6 +11,7 @@ from pathlib import Path, PureWindowsPath
 from specks.datasets.spreadsheet import Value, find_heading, is_missing, is_number, read_sheet
 from specks.errors import FileError
 from specks.files import StrPath
+from specks.progress import log
 
 PIXEL_SIZE_HEADINGS = tuple(
     heading
@@ -47,7 +48,7 @@ class Conditions:
         return find_heading(self.columns, *names)
 
     def require_uniform(self, column: str) -> None:
-        """Refuse a column of numbers that one odd cell would turn into text."""
+        """Refuse numbers that an odd cell would turn into text, and warn of likely slips."""
         values = {row.line: row.values[column] for row in self.rows}
         cells = {n: v for n, v in values.items() if isinstance(v, str) and not is_missing(v)}
         odd = [line for line, cell in cells.items() if not is_number(cell)]
@@ -58,6 +59,12 @@ class Conditions:
                 f"{cells[line]!r} under {column!r} is not a number; correct it or leave it empty"
             )
             raise FileError(self.file, cause, line)
+        # Case may matter, as in Co and CO, so these are not pooled.
+        spellings: dict[str, str] = {}
+        for cell in dict.fromkeys(cells.values()):
+            key = unicodedata.normalize("NFKC", cell).casefold().rstrip(".")
+            if (first := spellings.setdefault(key, cell)) != cell:
+                log.warning("%s: %r and %r count as different", self.file, first, cell)
 
     def path(self, row: Row) -> Path:
         """Return what a row names, relative to the table's file."""

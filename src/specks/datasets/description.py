@@ -183,8 +183,7 @@ def read_class_lists(
     files = [file for file in texts if file.rpartition(os.sep)[2].lower() in _CLASS_FILES]
     if label_files is not None and not (files or lists):
         files = [file for file in texts if file not in label_files and is_class_list(file)]
-    lists |= {file: [" ".join(name.split()) for _, name in listed(file)] for file in files}
-    return {file: names for file, names in lists.items() if names}
+    return lists | {file: [" ".join(name.split()) for _, name in listed(file)] for file in files}
 
 
 def listed_classes(folder: Folder, description: Description | None) -> tuple[str, ...]:

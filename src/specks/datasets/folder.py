@@ -52,12 +52,13 @@ def stem(path: str) -> str:
     return os.path.splitext(os.path.basename(path))[0]
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
+    """Remove differences of case, and of how accents are stored."""
     return unicodedata.normalize("NFC", text).casefold()
 
 
 def _underscored(name: str) -> str:
-    return _folded(name).replace(" ", "_")
+    return folded(name).replace(" ", "_")
 
 
 def _uploaded(name: str) -> str:
@@ -145,9 +146,9 @@ class Folder:
         waiting = label_files
         steps: list[tuple[Callable[[str], str], Callable[[str], str], Callable[[str], str]]] = [
             (_place, str, str),
-            (_place, _folded, _folded),
+            (_place, folded, folded),
             (_place, _uploaded, _underscored),
-            (stem, _folded, _folded),
+            (stem, folded, folded),
             (stem, _uploaded, _underscored),
         ]
         for step, (key, spell_label, spell_image) in enumerate(steps):
@@ -180,13 +181,13 @@ class Folder:
             for last in {name, stem(name), name.replace(" ", "_")}:
                 parts = [*self.parts(directory), last]
                 for start in range(len(parts)):
-                    endings[_folded("/".join(parts[start:]))].append(image)
+                    endings[folded("/".join(parts[start:]))].append(image)
         return endings
 
     def find(self, written: str, *, named_in: str, split: str | None) -> str | None:
         """Find the one image that a list or label file means, even by another machine's path."""
         written = written.replace("\\", "/")
-        spellings = (spell(written).split("/") for spell in (_folded, _uploaded))
+        spellings = (spell(written).split("/") for spell in (folded, _uploaded))
         endings = ("/".join(parts[at:]) for parts in spellings for at in range(len(parts)))
         candidates = next(filter(None, map(self._by_ending.get, endings)), [])
         if len(candidates) < 2:

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from specks.datasets.dataset import Problem, Sample
-from specks.datasets.folder import Folder
+from specks.datasets.folder import Folder, folded
 from specks.datasets.shapes import Polygons, Shape
 from specks.errors import FileError
 from specks.files import name_order
@@ -112,7 +112,7 @@ class Labels:
         """Return the class of this name, in any case or spacing. A new one is added."""
         if name not in self._class_ids:
             plain = " ".join(name.split())
-            alike = [known for known in self.class_names if known.casefold() == plain.casefold()]
+            alike = [known for known in self.class_names if folded(known) == folded(plain)]
             if not alike:
                 self.class_names += (plain,)
             elif plain not in alike:
@@ -152,7 +152,7 @@ def _in_pixels(labels: ImageLabels, width: int, height: int, problems: list[Prob
             (x1, x2), (y1, y2) = sorted((x1, x2)), sorted((y1, y2))
             message = "has a box whose corners are the wrong way round; they are swapped"
             problems.append(Problem.warning(labels.file, message, line))
-        if labels.relative and shape and isinstance(shape, Polygons):
+        if shape and labels.relative and isinstance(shape, Polygons):
             shape = shape.scaled(width, height)
         corners = x1 * across, y1 * down, x2 * across, y2 * down
         boxes.append(Box(class_id, *corners, line, crowd, shape))
@@ -173,15 +173,14 @@ def _tidied(
     for box in boxes:
         class_id, x1, y1, x2, y2, line, crowd, shape = box
         trouble = None
-        overshoot = max(-x1, -y1, x2 - width, y2 - height)
         if x2 <= x1 or y2 <= y1:
             trouble = "has no area, and is left out"
         elif x2 <= 0 or y2 <= 0 or x1 >= width or y1 >= height:
             trouble = f"is out of bounds: it lies outside the {width}×{height} image"
         else:
-            if overshoot > _ROUNDING_PX:
-                trouble = f"is {overshoot:.0f} px out of bounds, and is cut to the image"
-            if overshoot > 0:
+            if x1 < 0 or y1 < 0 or x2 > width or y2 > height:
+                if (overshoot := max(-x1, -y1, x2 - width, y2 - height)) > _ROUNDING_PX:
+                    trouble = f"is {overshoot:.0f} px out of bounds, and is cut to the image"
                 cut = max(x1, 0), max(y1, 0), min(x2, width), min(y2, height)
                 box = Box(class_id, *cut, line, crowd, shape)
             twin = kept.setdefault((class_id, round(x1), round(y1), round(x2), round(y2)), box)
@@ -210,17 +209,18 @@ def to_sample(
     boxes = _in_pixels(labels, width, height, problems)
     usable = _tidied(boxes, labels.file, image, size, problems)
     boxes = usable if tidy else boxes
-    shapes = tuple([box.shape for box in boxes])
+    class_ids, *corners, _, crowds, shapes = (
+        zip(*boxes, strict=True) if boxes else [()] * len(Box._fields)
+    )
     return Sample(
         Path(image),
         name,
         width,
         height,
-        np.array([box[1:5] for box in boxes], float).reshape(-1, 4),
-        np.array([box.class_id for box in boxes], int),
+        np.array(corners, float).T.copy(),
+        np.array(class_ids, int),
         labels.split,
-        tuple(row for row, box in enumerate(boxes) if box.crowd),
+        tuple(np.flatnonzero(crowds).tolist()) if any(crowds) else (),
         labels.coco_id,
-        None,
-        shapes if any(shapes) else (),
+        shapes=shapes if any(shapes) else (),
     )

@@ -35,7 +35,7 @@ def _read(folder: Folder, file: str, split: str, problems: list[Problem]) -> lis
             images.append(image)
         else:
             missing.append(Problem.warning(file, f"no one image fits the name {text}", line))
-    if missing and not images:
+    if not images:
         missing = [
             Problem.warning(file, "names no image of this set, so it is not used as a split")
         ]

@@ -45,6 +45,11 @@ def find_heading(headings: Iterable[str], *names: str) -> str | None:
     return next((by_name[name] for name in map(_plain, names) if name in by_name), None)
 
 
+def _tidy(cell: str) -> str:
+    """Remove the differences that nobody can see: kinds of space, and how accents are stored."""
+    return " ".join(unicodedata.normalize("NFC", cell).split())
+
+
 def _split(file: Path, text: str, separator: str) -> list[_Line]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     with wrap_file_errors(file, "is not a readable table", csv.Error):
@@ -116,7 +121,7 @@ def _values(
     given = {line: cell for line, cell in cells.items() if not is_missing(cell)}
     readings = {line: _readings(cell) for line, cell in given.items()}
     if not all(readings.values()):
-        return {line: cell or None for line, cell in cells.items()}
+        return {line: _tidy(cell) or None for line, cell in cells.items()}
     marks = _marks(given.values()) or file_marks
     values: dict[int, Value] = dict.fromkeys(cells)
     for line, numbers in readings.items():

@@ -21,8 +21,24 @@ from specks.files import read_text
 _CLASS_ATTRIBUTES = "class", "label", "category", "type", "name"
 
 
+class _Shape(TypedDict, total=False):
+    name: str
+    x: FiniteFloat
+    y: FiniteFloat
+    width: FiniteFloat
+    height: FiniteFloat
+    cx: FiniteFloat
+    cy: FiniteFloat
+    r: FiniteFloat
+    rx: FiniteFloat
+    ry: FiniteFloat
+    theta: FiniteFloat
+    all_points_x: list[FiniteFloat]
+    all_points_y: list[FiniteFloat]
+
+
 class _Region(TypedDict):
-    shape_attributes: dict[str, FiniteFloat | list[FiniteFloat] | str]
+    shape_attributes: _Shape
     region_attributes: dict[str, Any]
 
 
@@ -85,7 +101,7 @@ def _class_attribute(file: str, regions: list[_Region], labels: Labels) -> str |
     return name
 
 
-def _box(class_id: int, at: dict[str, Any]) -> Box:
+def _box(class_id: int, at: _Shape) -> Box:
     match at["name"]:
         case "rect":
             return Box(class_id, at["x"], at["y"], at["x"] + at["width"], at["y"] + at["height"])
@@ -96,7 +112,7 @@ def _box(class_id: int, at: dict[str, Any]) -> Box:
         case "polygon" | "polyline":
             shape = Polygons.of(list(zip(at["all_points_x"], at["all_points_y"], strict=True)))
         case other:
-            raise ValueError(f"it is a {other}, and Specks needs boxes or outlines")
+            raise ValueError(f"it is a {other!r}, and Specks needs boxes or outlines")
     box = Box.around(class_id, shape)
     return box._replace(shape=None) if at["name"] == "polyline" else box
 
@@ -115,7 +131,7 @@ def _read_file(file: str, split: str | None, folder: Folder, labels: Labels) -> 
                     raise ValueError(f"it has {len(names)} values for {attribute}, and needs one")
                 class_id = labels.class_id(names[0] if names else ONLY_CLASS, file)
                 entry.boxes.append(_box(class_id, shape))
-            except (KeyError, TypeError, ValueError) as error:
+            except (KeyError, ValueError) as error:
                 cause = f"it has no {error}" if isinstance(error, KeyError) else error
                 labels.problems.append(Problem(file, f"{where} cannot be used: {cause}"))
             if shape.get("name") == "polyline":

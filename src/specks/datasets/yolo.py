@@ -13,7 +13,7 @@ import yaml
 from specks.boxes import centres, sides
 from specks.datasets.dataset import SPLITS, Problem, Sample
 from specks.datasets.description import Description, listed, read_class_lists, write_lines
-from specks.datasets.folder import Folder
+from specks.datasets.folder import Folder, folded
 from specks.datasets.labels import (
     LARGEST_SHARE,
     MAX_CLASSES,
@@ -178,7 +178,7 @@ def _merged_names(
     longest = max(lists, key=lambda file: len(lists[file]))
     for file, names in lists.items():
         for index in sorted(used):
-            if index < len(names) and names[index].casefold() != lists[longest][index].casefold():
+            if index < len(names) and folded(names[index]) != folded(lists[longest][index]):
                 other = f"{longest} calls it {lists[longest][index]!r}"
                 problems.append(
                     Problem(file, f"calls class {index} {names[index]!r}; {other}", index + 1)
@@ -217,11 +217,13 @@ def read(folder: Folder, description: Description | None) -> Labels:
 
     lists = read_class_lists(folder, description, {e.file for e in labels.by_image.values()})
     used = {box.class_id for entry in labels.by_image.values() for box in entry.boxes}
-    if not lists:
+    empty = [file for file, names in lists.items() if not names]
+    labels.problems += [Problem.warning(file, "names no classes") for file in empty]
+    if len(empty) == len(lists):
         labels.class_names = tuple(map(str, range(max(used, default=-1) + 1)))
         return labels
     names = _merged_names(lists, used, labels.problems)
-    file = next(iter(lists))
+    file = next(file for file in lists if lists[file])
     if len(names) > max(used, default=0) + 1 and _may_have_heading(file):
         cause = f"starts with {names[0]!r}, which may be a heading or class 0"
         fix = "remove it, or name the classes in a data.yaml"
@@ -238,6 +240,8 @@ def read(folder: Folder, description: Description | None) -> Labels:
     for index, name in enumerate(names):
         if not name:
             labels.problems.append(Problem(file, f"class {index} has no name"))
+        if index in used and name == str(index) and not all(map(str.isdecimal, names)):
+            labels.problems.append(Problem.warning(file, f"gives class {index} no other name"))
         if index in used and any(names[other] == name for other in used if other < index):
             labels.problems.append(Problem(file, f"names two classes {name!r}"))
     labels.class_names = tuple(names)
