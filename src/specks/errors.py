@@ -13,7 +13,6 @@ _EXTRAS = {
     "microscope": ("imagecodecs", "nd2"),
     "eval": ("hotcoco", "jinja2", "matplotlib"),
     "station": ("fastapi", "pymodbus", "uvicorn"),
-    "crystals": ("scipy",),
     "cluster": ("dask", "distributed"),
     "basler": ("pypylon",),
     "genicam": ("genicam", "harvesters"),

@@ -241,7 +241,8 @@ def test_a_brush_mask_is_an_object_and_a_true_crowd_is_named(tmp_path, first, cr
     [
         ({"x.json": coco("a.png", bbox=[])}, "of a.png, has an empty bbox"),
         ({"x.json": coco("a.png", bbox=[1, 1, 5, 5, 30])}, "bbox of 5 values"),
-        ({"x.json": coco("a.png", segmentation=MASK | {"counts": [1]})}, "do not add up"),
+        ({"x.json": coco("a.png", bbox=[], segmentation=MASK | {"counts": [1]})}, "empty bbox"),
+        ({"a.txt": ROWS, "classes.txt": "sep=;\n" + CLASSES}, "heading or class 0"),
         ({"x.json": coco("a.png", {"id": 1, "name": " "})}, "class 1 has no name"),
         ({"a.xml": voc(("bolt", 0.1, 0.2, 0.3, 0.4))}, "shares of the image"),
         ({"a.txt": ROWS, "data.yaml": "names: [bolt, '']"}, "class 1 has no name"),
@@ -253,6 +254,22 @@ def test_a_brush_mask_is_an_object_and_a_true_crowd_is_named(tmp_path, first, cr
 def test_what_is_ambiguous_stops_with_its_cause(tmp_path, files, cause):
     with pytest.raises(SpecksError, match=cause):
         load(tmp_path, {"a.png": PIXELS} | files).require_sound()
+
+
+@pytest.mark.parametrize(
+    "segmentation",
+    [
+        [[1, 2, 3]],
+        [[1, 2], [5, 6], [1, 9]],
+        "none",
+        MASK | {"counts": [20000]},
+        MASK | {"size": [200, 100]},
+    ],
+)
+def test_a_box_outlives_its_unusable_outline(tmp_path, segmentation):
+    dataset = load(tmp_path, {"a.png": PIXELS, "x.json": coco("a.png", segmentation=segmentation)})
+    assert np.allclose(dataset.require_sound().samples[0].xyxy, XYXY)
+    assert "only its box is kept" in problems(dataset)[0]
 
 
 TWO = FLAT | {"b.png": PIXELS, "b.txt": ROWS}
@@ -268,6 +285,7 @@ TWO = FLAT | {"b.png": PIXELS, "b.txt": ROWS}
         ({"val.txt": "c.png"}, "val.txt"),
         ({"val.txt": ""}, "val.txt"),
         ({"classes.txt": ""}, "classes.txt"),
+        (TRAIN | {"data.yaml": "train: images/train", "labels/more/c.txt": ROWS}, "more"),
         ({"c.HEIC": b""}, "c.HEIC"),
         ({"data.yaml": f"train: [a.png]\n{NAMES}"}, "b.png"),
         ({"data.yaml": f"train: .\nline2: x/c.png\n{NAMES}", "x/c.png": PIXELS}, "line2"),

@@ -30,7 +30,7 @@ _SETUP_IN_OTHER_UNIT = re.compile(
 
 
 class Setup(NamedTuple):
-    """How a file was taken. None is "not said"."""
+    """These say how a file was taken, and are None where the user gave no value."""
 
     um_per_px: float | None = None
     interval_s: float | None = None
@@ -81,7 +81,7 @@ def _setup(table: Conditions, row: Row, headings: list[str | None]) -> Setup:
 
 
 def _names(table: Conditions, rows: dict[str, Row], variables: list[str]) -> dict[Row, str]:
-    """A `condition` column names them. Else files with equal settings pool, and folders don't."""
+    """Name each row's condition. With no `condition` column, files with equal settings pool."""
     if heading := table.column("condition"):
         return {row: value_text(row.values[heading]) or row.name for row in rows.values()}
     names = {row: row.name for row in rows.values()}
@@ -104,8 +104,8 @@ def from_table(files: Sequence[str], file: StrPath) -> Layout:
     variables = [name for name in table.columns if name not in others]
     for name in (*filter(None, headings), *variables):
         table.require_uniform(name)
-    if name := next(filter(_SETUP_IN_OTHER_UNIT.fullmatch, variables), None):
-        cause = f"has a column {name!r}; give it as interval_s or depth_um, or rename a variable"
+    if other := next(filter(_SETUP_IN_OTHER_UNIT.fullmatch, variables), None):
+        cause = f"has a column {other!r}; give it as interval_s or depth_um, or rename a variable"
         raise FileError(file, cause)
     names = _names(table, rows, variables)
     places = {row: Place(name, _setup(table, row, headings)) for row, name in names.items()}

@@ -3,9 +3,9 @@
 import json
 from collections import Counter
 from pathlib import Path
-from typing import Any, NotRequired
+from typing import Annotated, Any, NotRequired
 
-from pydantic import FiniteFloat, PositiveInt, TypeAdapter, ValidationError
+from pydantic import Field, FiniteFloat, PositiveInt, TypeAdapter, ValidationError
 from typing_extensions import TypedDict  # Pydantic needs this one before Python 3.12
 
 from specks.boxes import to_xywh
@@ -63,38 +63,45 @@ class _File(TypedDict):
 
 
 _FILE = TypeAdapter(_File)
-_RUNS = TypeAdapter(_Runs)
-_PARTS = TypeAdapter(list[list[FiniteFloat]] | list[FiniteFloat])
+_SEGMENTATION: TypeAdapter[Any] = TypeAdapter(
+    Annotated[
+        list[list[FiniteFloat]] | _Runs | list[FiniteFloat], Field(union_mode="left_to_right")
+    ]
+)
 
 
 def _shape(segmentation: Any, entry: ImageLabels) -> Shape | None:
-    if isinstance(segmentation, dict):
-        runs = _RUNS.validate_python(segmentation)
-        height, width = runs["size"]
-        if entry.stated_size not in ((width, height), (0, 0)):
-            raise ValueError(f"has a mask of {width}×{height}, which is not its image's size")
-        return rle.decode(runs["counts"], width, height)
-    parts: list[Any] = _PARTS.validate_python(segmentation)
-    parts = [part for part in (parts if isinstance(parts[0], list) else [parts]) if part]
-    if any(len(part) % 2 for part in parts):
-        raise ValueError("has a polygon with an odd number of values")
-    return Polygons.of(*parts) if parts else None
-
-
-def _box(annotation: _Annotation, class_id: int, entry: ImageLabels) -> Box:
+    """Raise ValueError for a segmentation that cannot be used."""
+    if not segmentation or segmentation == [[]]:
+        return None
     try:
-        shape = _shape(given, entry) if (given := annotation.get("segmentation")) else None
+        given = _SEGMENTATION.validate_python(segmentation)
     except ValidationError:
         raise ValueError("has a segmentation that is neither polygons nor a mask") from None
+    shape: Shape
+    if isinstance(given, dict):
+        height, width = given["size"]
+        if entry.stated_size not in ((width, height), (0, 0)):
+            raise ValueError(f"has a mask of {width}×{height}, which is not its image's size")
+        shape = rle.decode(given["counts"], width, height)
+    else:
+        parts = list(filter(None, given if isinstance(given[0], list) else [given]))
+        if any(len(part) % 2 for part in parts):
+            raise ValueError("has a polygon with an odd number of values")
+        shape = Polygons.of(*parts)
+    if not shape.area:
+        raise ValueError("has a segmentation with no area")
+    return shape
+
+
+def _box(annotation: _Annotation, class_id: int, shape: Shape | None) -> Box:
     if not (bbox := annotation.get("bbox")):
         if not shape:
             raise ValueError("has an empty bbox")
         box = Box.around(class_id, shape)
     elif len(bbox) == 4:
         x, y, width, height = bbox
-        box = Box(
-            class_id, x, y, x + width, y + height, shape=shape if shape and shape.area else None
-        )
+        box = Box(class_id, x, y, x + width, y + height, shape=shape)
     else:
         raise ValueError(f"has a bbox of {len(bbox)} values; expected x, y, width and height")
     attributes = annotation.get("attributes")
@@ -134,12 +141,18 @@ def _read_file(file: str, split: str | None, folder: Folder, labels: Labels) -> 
             labels.problems.append(Problem(file, message))
             continue
         name, entry = entries[str(image_id)]
+        where, shape = f"annotations.{number}, of {name},", None
+        try:
+            shape = _shape(annotation.get("segmentation"), entry)
+        except ValueError as error:
+            kept = "; only its box is kept" if annotation.get("bbox") else ""
+            labels.problems.append(Problem.warning(file, f"{where} {error}{kept}"))
         try:
             if category_id not in class_ids:
                 raise ValueError(f"has the unknown class {category_id}")
-            entry.boxes.append(_box(annotation, class_ids[category_id], entry))
+            entry.boxes.append(_box(annotation, class_ids[category_id], shape))
         except ValueError as error:
-            labels.problems.append(Problem(file, f"annotations.{number}, of {name}, {error}"))
+            labels.problems.append(Problem(file, f"{where} {error}"))
     if any(annotation.get("keypoints") for annotation in content["annotations"]):
         labels.problems.append(Problem.warning(file, "has keypoints, which are not kept"))
     return {str(c.get("supercategory")) for c in categories if c.get("supercategory") != c["name"]}
@@ -226,7 +239,8 @@ def _segmentation(sample: Sample, shape: Shape | None) -> dict[str, Any]:
 def write(out: Path, class_names: tuple[str, ...], samples: list[Sample]) -> None:
     for split in {sample.split for sample in samples}:
         members = [sample for sample in samples if sample.split == split]
-        content = {"licenses": []} | to_json(class_names, members)
+        content = to_json(class_names, members)
+        content["licenses"] = []  # CVAT recognises the format by this key, among others.
         rows = ((sample, row) for sample in members for row in range(len(sample.xyxy)))
         for annotation, (sample, row) in zip(content["annotations"], rows, strict=True):
             annotation |= _segmentation(sample, sample.shape(row))

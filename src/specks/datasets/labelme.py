@@ -17,7 +17,7 @@ from specks.boxes import intersection
 from specks.datasets.dataset import Problem, Sample
 from specks.datasets.description import Description, listed_classes, write_lines
 from specks.datasets.folder import Folder
-from specks.datasets.labels import Box, ImageLabels, Labels
+from specks.datasets.labels import ONLY_CLASS, Box, ImageLabels, Labels
 from specks.datasets.shapes import Mask, Polygons, Shape, combined
 from specks.errors import FileError, validated, wrap_file_errors
 from specks.files import read_text
@@ -120,7 +120,9 @@ def _meets(hole: Shape, parts: tuple[Shape, ...]) -> bool:
 def read(folder: Folder, description: Description | None) -> Labels:
     if not (files := folder.json_files("labelme")):
         return Labels()
-    return Labels.of_files(folder, files, _parse, listed_classes(folder, description))
+    labels = Labels.of_files(folder, files, _parse, listed_classes(folder, description))
+    labels.class_names = labels.class_names or (ONLY_CLASS,)  # An ignored region needs one.
+    return labels
 
 
 def image_path(name: str, split: str | None) -> Path:
@@ -149,8 +151,8 @@ def write(out: Path, class_names: tuple[str, ...], samples: list[Sample]) -> Non
         for row, xyxy in enumerate(sample.xyxy.round(6).tolist()):
             items = _items(xyxy, sample.shape(row))
             name = _IGNORED if row in sample.crowd else class_names[sample.class_id[row]]
-            common = {"label": name, "group_id": row if len(items) > 1 else None, "flags": {}}
-            shapes += [common | item for item in items]
+            group = row if len(items) > 1 else None
+            shapes += [{"label": name, **item, "group_id": group, "flags": {}} for item in items]
         image = out / image_path(sample.name, sample.split)
         content = {"version": "5.4.1", "flags": {}, "shapes": shapes, "imagePath": image.name}
         size = {"imageData": None, "imageHeight": sample.height, "imageWidth": sample.width}

@@ -35,7 +35,8 @@ class Box(NamedTuple):
 
     @classmethod
     def around(cls, class_id: int, shape: Shape, line: int | None = None) -> Self:
-        return cls(class_id, *shape.bounds, line, False, shape if shape.area else None)
+        x1, y1, x2, y2 = shape.bounds
+        return cls(class_id, x1, y1, x2, y2, line, False, shape if shape.area else None)
 
     def turned(self, degrees: float) -> "Box":
         """Turn an upright box clockwise about its centre, as CVAT's `rotation` does."""

@@ -62,7 +62,8 @@ def read_split_lists(
     # Beside its main lists, Pascal VOC has lists for each class and for its other tasks.
     if main := {f for f in texts if f"{os.sep}Main{os.sep}" in f and _split_of(f)[1]}:
         texts = [file for file in texts if file in main or "ImageSets" not in file]
-    plain, others = defaultdict(list), defaultdict(list)
+    plain: dict[str | None, list[str]] = defaultdict(list)
+    others: dict[str | None, list[str]] = defaultdict(list)
     for file in texts:
         split, is_plain = _split_of(file)
         (plain if is_plain else others)[split].append(file)

@@ -121,6 +121,18 @@ def _read_labels(folder: Folder, description: Description | None) -> tuple[ReadF
     return chosen, labels
 
 
+def _unnamed_subsets(folder: Folder) -> list[Problem]:
+    """Find the folders of labels that data.yaml passes over, as labels/test or test/labels."""
+    read = {file.rpartition(os.sep)[0] for file in folder.files("txt")}
+    read |= {str(above) for directory in read for above in Path(directory).parents}
+    root = Path(folder.root)
+    return [
+        Problem.warning(directory, "belongs to no split that the set names, and is left out")
+        for directory in sorted([*root.glob("labels/*/"), *root.glob("*/labels/")])
+        if str(directory) not in read and any(directory.glob("*.txt"))
+    ]
+
+
 def _assign(path: Path, members: dict[str, list[str]], problems: list[Problem]) -> dict[str, str]:
     """Return each listed image's split. An image in several stays in the earliest."""
     assigned: dict[str, str] = {}
@@ -189,6 +201,8 @@ def load_dataset(data: StrPath, *, tidy: bool = True) -> Dataset:
     label_format, labels = _read_labels(folder, description)
     label_files = {entry.file for entry in labels.by_image.values()}
     members = _as_on_disk(folder, described) or read_split_lists(folder, label_files, problems)
+    if described:
+        problems += _unnamed_subsets(folder)
     assigned = _assign(path, members, problems)
 
     if not labels.by_image:

@@ -88,8 +88,8 @@ class Polygons:
 
     @property
     def area(self) -> float:
-        pairs = (part.T for part in self.parts)
-        return float(sum(abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) for x, y in pairs) / 2)
+        spokes = (part - part[0] for part in self.parts)
+        return float(sum(abs(s[:-1, 0] @ s[1:, 1] - s[1:, 0] @ s[:-1, 1]) for s in spokes) / 2)
 
     def scaled(self, x: float, y: float) -> Self:
         return type(self)(tuple(part * (x, y) for part in self.parts))

@@ -100,7 +100,7 @@ def _assign(
     """Choose each sample's split, by the safest grouping that comes near the shares."""
     classes = max(int(sample.class_id.max(initial=0)) for sample in samples) + 1
     objects = np.array([np.bincount(s.class_id[s.is_object], minlength=classes) for s in samples])
-    has_objects = objects.any(1)
+    has_objects = objects.sum(1) > 0
     same, alike = links[0], np.concatenate([_telling(pairs, has_objects) for pairs in links[1:]])
     # The kinds to share out are the images, those with objects, the empty ones and each class.
     counts = np.c_[np.ones(len(samples)), has_objects, ~has_objects, objects]

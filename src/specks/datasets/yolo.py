@@ -3,7 +3,8 @@
 import math
 import os
 import re
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 import yaml
 
 from specks.boxes import centres, sides
-from specks.datasets.dataset import SPLITS, Problem, Sample
+from specks.datasets.dataset import SPLITS, Problem, Sample, spread_over
 from specks.datasets.description import Description, listed, read_class_lists, write_lines
 from specks.datasets.folder import Folder, folded
 from specks.datasets.labels import (
@@ -27,9 +28,10 @@ from specks.errors import FileError
 from specks.files import read_text
 
 _CLASSES_FILE = f"{os.sep}classes.txt"
+_ROWS_JUDGED = 1000
 _CONFIDENCE = "a confidence"
 _ENDS_IN_ZEROS = re.compile(r"\.0+\W*$")
-_HEADING = re.compile(r"#\s.*|class(es|[ _]?names?)?|names|labels|.*:", re.IGNORECASE)
+_HEADING = re.compile(r"#\s.*|sep=.?|```.*|class(es|[ _]?names?)?|names|labels|.*:", re.IGNORECASE)
 _SEPARATORS = str.maketrans(';"|', "   ")
 
 
@@ -46,35 +48,36 @@ def _numbers(row: str) -> list[float]:
 class _LongRow(NamedTuple):
     """A row of more than five values, whose meaning only the whole set shows."""
 
-    values: list[float]
+    values: Sequence[float]  # It is packed, as a set may hold millions.
     line: int
     ends_in_integer: bool
 
 
-def _class_id(values: list[float]) -> int:
-    """Check a row's class and coordinates."""
-    if not (values[0].is_integer() and 0 <= values[0] < MAX_CLASSES):
-        raise ValueError(f"unknown class {values[0]:g}; expected 0 to {MAX_CLASSES - 1}")
-    if (largest := max(values[1:])) > LARGEST_SHARE:
+def _class_id(number: float, largest: float) -> int:
+    """Check a row's class and its largest coordinate."""
+    if not (number.is_integer() and 0 <= number < MAX_CLASSES):
+        raise ValueError(f"unknown class {number:g}; expected 0 to {MAX_CLASSES - 1}")
+    if largest > LARGEST_SHARE:
         raise ValueError(
             f"{largest:g} is out of bounds; coordinates are shares of the image, 0 to 1"
         )
-    return int(values[0])
+    return int(number)
 
 
-def _box(values: list[float], line: int) -> Box:
+def _box(values: Sequence[float], line: int) -> Box:
     if len(values) == 5:
-        _, x, y, width, height = values
+        number, x, y, width, height = values
         corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-        return Box(_class_id(values), *corners, line)
+        return Box(_class_id(number, max(x, y, width, height)), *corners, line)
     if len(values) < 7 or len(values) % 2 == 0:
         expected = "expected `class x y width height`, or a polygon"
         raise ValueError(f"has {len(values)} values; {expected}")
-    if math.isnan(sum(values)):
+    xs, ys = sorted(values[1::2]), sorted(values[2::2])  # This is quicker than min and max.
+    if math.isnan(sum(xs) + sum(ys)):
         raise ValueError("has a coordinate that is not a number")
-    xs, ys = values[1::2], values[2::2]
-    corners = min(xs), min(ys), max(xs), max(ys)
-    return Box(_class_id(values), *corners, line, False, Polygons.of(values[1:]))
+    class_id = _class_id(values[0], max(xs[-1], ys[-1]))
+    shape = Polygons((np.asarray(values)[1:].reshape(-1, 2),))
+    return Box(class_id, xs[0], ys[0], xs[-1], ys[-1], line, False, shape)
 
 
 def _parse(file: str, problems: list[Problem]) -> tuple[list[Box], list[_LongRow]]:
@@ -93,7 +96,7 @@ def _parse(file: str, problems: list[Problem]) -> tuple[list[Box], list[_LongRow
         try:
             if len(values) > 5:
                 is_integer = values[-1].is_integer() and not _ENDS_IN_ZEROS.search(row)
-                long_rows.append(_LongRow(values, line, is_integer))
+                long_rows.append(_LongRow(array("d", values), line, is_integer))
             elif values:
                 boxes.append(_box(values, line))
         except ValueError as error:
@@ -103,11 +106,11 @@ def _parse(file: str, problems: list[Problem]) -> tuple[list[Box], list[_LongRow
     return boxes, long_rows
 
 
-def _have_keypoints(rows: list[list[float]], is_described: bool) -> bool:
+def _have_keypoints(rows: list[Sequence[float]], is_described: bool) -> bool:
     """Tell boxes with keypoints from polygons, where no `kpt_shape` does."""
     if len({len(row) for row in rows}) != 1:
         return False
-    table = np.array(rows)
+    table = np.array(spread_over(rows, _ROWS_JUDGED))
     centre, size, rest = table[:, None, 1:3], table[:, None, 3:5], table[:, 5:]
     if rest.shape[1] % 3 == 0 and np.isin(rest[:, 2::3], (0, 1, 2)).all():
         # Every third value says if a point is visible. A 2 is no share of an image.
@@ -115,7 +118,7 @@ def _have_keypoints(rows: list[list[float]], is_described: bool) -> bool:
     if is_described or rest.shape[1] % 2:
         return False
     # Keypoints lie in their box and around its centre, as a polygon's corners seldom do.
-    offsets = rest.reshape(len(rows), -1, 2) - centre
+    offsets = rest.reshape(len(rest), -1, 2) - centre
     inside = (np.abs(offsets) <= size / 2 + 1e-3).all((1, 2))
     around = ((offsets.min(1) < 0) & (offsets.max(1) > 0)).all(1)
     return bool((inside & around).mean() > 0.5)
