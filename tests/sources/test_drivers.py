@@ -201,3 +201,17 @@ def test_formats_that_harvesters_misreads_are_refused_on_opening(opened, monkeyp
     monkeypatch.setattr("specks.sources.genicam.Driver._read", lambda *_: name)
     with pytest.raises(CameraLost, match=f"the pixel format {name}"):
         opened("genicam:0")
+
+
+@pytest.mark.parametrize("others", ["", "1"])
+def test_a_camera_that_could_not_be_stopped_opens_again(opened, monkeypatch, others):
+    def unplugged():
+        raise gentl.IoException("the device is gone")
+
+    healthy, camera = [opened(f"genicam:{serial}") for serial in others], opened("genicam:0")
+    lost = camera.acquirer
+    monkeypatch.setattr(lost, "stop", unplugged)
+    camera.close()
+    camera.open(on_request=True)
+    for each in (camera, *healthy):
+        assert each.grab(5).pixels.shape[:2] == (120, 160)

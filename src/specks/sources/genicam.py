@@ -3,7 +3,7 @@
 import os
 import re
 import threading
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -30,9 +30,7 @@ def _harvester(producer: Path) -> Harvester:
 
 def _rescan(harvester: Harvester) -> None:
     """Lists the producer's cameras afresh, and leaves the open ones alone."""
-    acquirers = harvester.image_acquirers
-    acquirers[:] = [acquirer for acquirer in acquirers if acquirer.is_valid()]
-    if not acquirers:
+    if not harvester.image_acquirers:
         harvester.update()  # This also finds new interfaces, but it closes every open camera.
         return
     harvester.device_info_list.clear()
@@ -77,6 +75,7 @@ class Driver(FeatureCamera):
                 _rescan(harvester := _harvester(producer))
                 serials = [info.serial_number for info in harvester.device_info_list]
                 if serial in serials:
+                    self._open_acquirers = harvester.image_acquirers
                     return harvester.create(serials.index(serial))
                 found += serials
         raise CameraLost(self.source, f"is not connected; found: {', '.join(found) or 'none'}")
@@ -136,5 +135,7 @@ class Driver(FeatureCamera):
     def close(self) -> None:
         acquirer, self.acquirer = self.acquirer, None
         if acquirer is not None:
-            with suppress(Exception):  # it may be gone already
-                acquirer.destroy()
+            # Leaving its context destroys an acquirer for good. If the camera is unplugged, that
+            # may fail halfway and leave the device open.
+            with suppress(Exception), closing(acquirer.device.module), acquirer:
+                self._open_acquirers.remove(acquirer)
