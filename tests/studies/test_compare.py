@@ -72,3 +72,12 @@ def test_a_failed_training_stops_no_other_and_rows_are_float_unless_asked(
     assert in_int8 == {"speck": [0], "speck int8": [1]}
     assert list(table.failures) == ["speck, seed 1", "speck int8, seed 1"]
     assert "the loss is not a number" in (tmp_path / "out/report.html").read_text("utf-8")
+
+
+def test_another_release_trains_anew(shapes, tmp_path, monkeypatch):
+    text = "epochs = 1\nmodels = [{model = 'speck'}]"
+    study = read_study(write(tmp_path / "s.toml", text), data=shapes)
+    for version in ("1.0", "1.1", "1.1"):
+        monkeypatch.setattr("specks.studies.compare.__version__", version)
+        compare(study, tmp_path / "out")
+    assert len(list(tmp_path.glob("out/runs/*/model.onnx"))) == 2

@@ -2,19 +2,18 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
+import torch
 from support import free_port, interrupt, scene, write, write_set
 
 import specks
-from specks.training.storage import Checkpoint, load, load_weights
+from specks.training.storage import Checkpoint, load, load_model
 
 SMALL = {"batch": 8}
-
-
-def weights(run):
-    return {name: tensor.tolist() for name, tensor in load_weights(run)[1].items()}
+FORGET = {"forget": True}
 
 
 def map50(run, data):
@@ -75,7 +74,8 @@ def test_fine_tuning_keeps_what_was_learned_by_class_name(run, tmp_path):
     data = write_set(
         tmp_path / "data", {"train": 8, "val": 4}, renumbered, ("new", "square", "disc")
     )
-    assert map50(specks.train(data, tmp_path / "tuned", epochs=2, start_from=run), data) > 0.9
+    tuned = specks.train(data, tmp_path / "tuned", epochs=2, start_from=run, recipe_options=FORGET)
+    assert map50(tuned, data) > 0.9
 
 
 def test_training_stops_when_it_no_longer_gains(run, shapes, tmp_path, caplog):
@@ -130,3 +130,84 @@ def test_two_processes_train_together(shapes, tmp_path):
     )
     assert "2 processes" in (tmp_path / "report.html").read_text("utf-8")
     assert map50(tmp_path, shapes) > 0.9
+
+
+def test_progress_is_reported_and_a_cancelled_run_resumes_exactly(shapes, tmp_path):
+    settings, seen, cancel = {"epochs": 3, "recipe_options": SMALL}, [], threading.Event()
+    unbroken = specks.train(shapes, tmp_path / "a", on_progress=seen.append, **settings)
+    assert [own.step for own in seen] == list(range(1, len(seen) + 1))
+    assert (seen[-1].share, seen[-1].epoch) == (1, 3) and seen[-1].map50 is not None
+
+    def stop_at_five(progress):
+        if progress.step == 5:
+            cancel.set()
+
+    with pytest.raises(specks.TrainingCancelled, match="step 6"):
+        specks.train(shapes, tmp_path / "b", on_progress=stop_at_five, cancel=cancel, **settings)
+    resumed = specks.train(shapes, tmp_path / "b", resume=True)
+    assert resumed.model.read_bytes() == unbroken.model.read_bytes()
+
+
+@pytest.mark.parametrize("images", [2, 4])
+def test_too_few_validation_labels_choose_nothing(run, tmp_path, caplog, images):
+    def make(seed):  # Two images have objects enough, and four have too few.
+        return scene(seed, count=12 if images == 2 else 4)
+
+    data, seen = write_set(tmp_path / "data", {"train": 8, "val": images}, make), []
+    frozen = SMALL | FORGET | {"learning_rate": 1e-9, "patience": 1}
+    new = specks.train(
+        data,
+        tmp_path / "run",
+        epochs=8,
+        start_from=run,
+        recipe_options=frozen,
+        on_progress=seen.append,
+    )
+    assert seen[-1].epoch == 8
+    assert specks.Detector.load(new).card.thresholds == (0.4, 0.4)
+    assert "too few held-out" in caplog.text and "too few held-out" in new.report.read_text("utf-8")
+
+
+def test_a_float16_overflow_skips_its_step_and_the_scale_is_resumed(shapes, tmp_path, monkeypatch):
+    def overflow_once(learner):
+        def overflow(layer, inputs, output):
+            hook.remove()
+            return output * torch.inf
+
+        layers = (own for own in learner.model.modules() if isinstance(own, torch.nn.Conv2d))
+        hook = next(layers).register_forward_hook(overflow)
+
+    def stop_after_eight(progress):
+        if progress.step >= 8:
+            cancel.set()
+
+    monkeypatch.setattr("specks.training.engine.learner._step_dtype", lambda *_: torch.float16)
+    interrupt(monkeypatch, 6, overflow_once)
+    data = write_set(tmp_path / "data", {"train": 12, "val": 1})
+    settings, cancel, seen = (
+        {"epochs": 6, "recipe_options": {"batch": 4, "crop": 64}},
+        threading.Event(),
+        [],
+    )
+    unbroken = specks.train(data, tmp_path / "a", on_progress=seen.append, **settings)
+    assert 7 not in [own.step for own in seen] and seen[-1].step > 10
+    with pytest.raises(specks.TrainingCancelled):
+        specks.train(data, tmp_path / "b", on_progress=stop_after_eight, cancel=cancel, **settings)
+    assert load(tmp_path / "b/checkpoint.safetensors", Checkpoint)[1]["scaler/scale"] < 2**16
+    resumed = specks.train(data, tmp_path / "b", resume=True)
+    assert resumed.model.read_bytes() == unbroken.model.read_bytes()
+
+
+def test_pretrained_weights_stay_near_what_they_were(tmp_path, monkeypatch):
+    fetched = {}
+
+    def fetch(network):
+        fetched.update({k: w.detach().clone() for k, w in network.backbone.named_parameters()})
+
+    monkeypatch.setattr("specks.networks.yolo.Yolo.fetch_pretrained", fetch)
+    data = write_set(tmp_path / "data", {"train": 4, "val": 1})
+    settings = {"options": {"imagenet": True}, "recipe_options": {"batch": 2, "crop": 64}}
+    run = specks.train(data, tmp_path / "run", model="mbsim", epochs=3, **settings)
+    trained = dict(load_model(run).network.backbone.named_parameters())
+    moved = [(trained[k] - w).norm() / w.norm() for k, w in fetched.items() if w.ndim == 4]
+    assert 0 < max(moved) < 0.03

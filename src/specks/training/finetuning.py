@@ -1,10 +1,66 @@
-"""Starting from an earlier run's weights."""
+"""Starting from an earlier run, and keeping what it knew."""
 
+from dataclasses import replace
+
+import numpy as np
 import torch
 from torch import Tensor
 
+from specks.datasets.dataset import Sample, class_counts
+from specks.evaluation.evaluate import find_in
+from specks.evaluation.thresholds import DEFAULT
+from specks.runtime.card import Appearance
+from specks.runtime.image_stats import ImageStats
+from specks.training.data.teaching import with_findings
 from specks.training.model import Model, ModelSpec
 from specks.training.pruning import take_widths
+from specks.training.recipes.base import Recipe
+from specks.training.storage import NEVER, Thresholds, Weights
+
+
+class EarlierRun:
+    """What a fine-tuning must keep. The arrays have an entry for each of the earlier classes."""
+
+    def __init__(
+        self, record: Weights, names: tuple[str, ...], training: list[Sample], recipe: Recipe
+    ) -> None:
+        """`names` are the new set's classes. The new model has those first, then the others."""
+        self.record, self.spec = record, record.plan.spec
+        earlier_names, named = self.spec.class_names, {name.casefold() for name in names}
+        self.class_names = *names, *(name for name in earlier_names if name.casefold() not in named)
+        ids = {name.casefold(): index for index, name in enumerate(self.class_names)}
+        self.own_ids = np.array([ids[name.casefold()] for name in earlier_names])
+        defaults = (self.spec.architecture.default_threshold,) * len(earlier_names)
+        self.thresholds = record.thresholds or Thresholds(by_class=defaults, stop=DEFAULT)
+        self.is_known = np.array(self.thresholds.by_class) < NEVER
+        counts = class_counts(training, len(self.class_names))[self.own_ids]
+        self.is_lacking = self.is_known & (counts < recipe.rehearsal.below_objects)
+        self._is_unnamed = self.is_known & (self.own_ids >= len(names))
+
+    def label_unnamed(self, model: Model, samples: list[Sample]) -> list[Sample]:
+        """Nobody looked for a class that the set does not name, so the earlier `model` does."""
+        if not self._is_unnamed.any():
+            return samples
+        levels = np.where(self._is_unnamed, self.thresholds.by_class, NEVER)
+        detector = model.detector()
+        labelled = []
+        for sample, found in zip(
+            samples, find_in(detector, samples, doing="finding earlier classes")[0], strict=True
+        ):
+            found = found[found.confidence >= levels[found.class_id]]
+            found = replace(found, class_id=self.own_ids[found.class_id])
+            labelled.append(with_findings(sample, found, np.ones(len(found))))
+        return labelled
+
+    def widened(self, new: Appearance) -> Appearance:
+        """Returns the range of frames that covers both the earlier run's and the new ones."""
+        old = self.spec.appearance
+        least, most = (
+            ImageStats(**{name: extreme(value, getattr(second, name)) for name, value in first})
+            for extreme, first, second in ((min, old.least, new.least), (max, old.most, new.most))
+        )
+        sizes = tuple(dict.fromkeys(old.sizes_wh + new.sizes_wh))
+        return Appearance(sizes_wh=sizes, least=least, most=most)
 
 
 @torch.no_grad()

@@ -1,15 +1,18 @@
 """Brings stored weights and checkpoints to the current format. No other code knows old ones."""
 
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor, tensor
 
+from specks.runtime.detector import Detector
+from specks.runtime.session import MODEL_FILE
 from specks.training.catalogue import named_models, named_recipes, restored
 
 FORMAT_VERSION = 3
 
 
-def _to_version_2(content: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+def _to_version_2(content: dict[str, Any], tensors: dict[str, Tensor], path: Path) -> None:
     plan = content["plan"]
     plan |= {"int8": False, "pruned": False}
     if plan["options"]["kind"] == "speck":
@@ -23,7 +26,7 @@ def _nearest_recipe(stored: dict[str, Any]) -> str:
     )
 
 
-def _to_version_3(content: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+def _to_version_3(content: dict[str, Any], tensors: dict[str, Tensor], path: Path) -> None:
     """Version 3 sets the model's description apart from the plan of its training."""
     plan = content["plan"]
     plan["recipe_name"] = _nearest_recipe(plan["recipe"])
@@ -43,10 +46,14 @@ def _to_version_3(content: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         for key in [key for key in tensors if key.startswith("averaged/")]:
             tensors[key.replace("averaged/", "average/module.")] = tensors.pop(key)
         tensors["average/n_averaged"] = tensor(content["state"]["step"])
+    elif path.with_name(MODEL_FILE).is_file():  # Only the model file held the thresholds.
+        card = Detector.load(path.with_name(MODEL_FILE)).card
+        if list(card.class_names) == plan["spec"]["class_names"]:
+            content["thresholds"] = {"by_class": card.thresholds, "stop": card.stop_threshold}
 
 
-def migrate(content: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+def migrate(content: dict[str, Any], tensors: dict[str, Tensor], path: Path) -> None:
     """Changes a file's record and tensors in place."""
     for step in (_to_version_2, _to_version_3)[content["format_version"] - 1 :]:
-        step(content, tensors)
+        step(content, tensors, path)
     content["format_version"] = FORMAT_VERSION

@@ -2,12 +2,14 @@
 
 from specks.datasets.dataset import Sample
 from specks.errors import SpecksError
+from specks.progress import log
 from specks.runtime.card import Preparation
 from specks.training.architectures.base import Architecture
 from specks.training.catalogue import named_models, named_recipes, preset
 from specks.training.data.object_stats import ObjectStats
 from specks.training.data.pool import FramePool
 from specks.training.data.survey import appearance_of, channels_and_white, levels_of
+from specks.training.finetuning import EarlierRun
 from specks.training.model import ModelSpec
 from specks.training.plan import Plan
 from specks.training.recipes.base import Recipe
@@ -53,22 +55,43 @@ def require_same_settings(request: TrainingRequest, plan: Plan) -> None:
             raise SpecksError(f"the run began with other {what} options; resume it without them")
 
 
+def _preparation(
+    request: TrainingRequest,
+    recipe: Recipe,
+    samples: list[Sample],
+    earlier: ModelSpec | None,
+    kept: EarlierRun | None,
+) -> Preparation:
+    channels, white = channels_and_white(samples)
+    fields = recipe.scaling(ObjectStats.of(samples), earlier.preparation if earlier else None)
+    fields["channels"] = channels
+    if earlier:
+        fields |= earlier.preparation.model_dump(include={"channels", "gamma"})
+    if kept:  # A few dim frames do not make the camera shallower.
+        white = max(white, kept.spec.preparation.white)
+    if kept and kept.is_lacking.any():  # The lacking classes are known only at the earlier scale.
+        if {"scale", "size"} & request.recipe_options.keys():
+            log.warning("the earlier run's scale is kept, for the classes that these images lack")
+        fields |= kept.spec.preparation.model_dump(include={"scale", "long_side"})
+    if request.gamma:
+        fields["gamma"] = request.gamma
+    return Preparation(intensity_range=(0, white), **fields)
+
+
 def make_plan(
     request: TrainingRequest,
     class_names: tuple[str, ...],
     samples: list[Sample],
     earlier: ModelSpec | None = None,
+    kept: EarlierRun | None = None,
 ) -> tuple[Plan, FramePool]:
-    """Returns the plan, and the frames that were loaded for it. `earlier` is being fine-tuned."""
+    """Returns the plan, and the frames that were loaded for it.
+
+    `earlier` is the model to fine-tune, and `kept` what must stay of its knowledge.
+    """
     name, architecture = choose_architecture(request, earlier)
     recipe_name, recipe = choose_recipe(request)
-    objects, (channels, white) = ObjectStats.of(samples), channels_and_white(samples)
-    fields = {"channels": channels, "intensity_range": (0, white)}
-    fields |= recipe.scaling(objects, earlier.preparation if earlier else None)
-    if earlier:
-        fields |= earlier.preparation.model_dump(include={"channels", "gamma"})
-    how = Preparation.model_validate(fields | ({"gamma": request.gamma} if request.gamma else {}))
-
+    objects, how = ObjectStats.of(samples), _preparation(request, recipe, samples, earlier, kept)
     scale, was_pruned = objects.typical_scale(how), bool(earlier and earlier.pruned)
     suited = architecture.options_for(objects, scale, trained=bool(earlier), pruned=was_pruned)
     architecture = preset({name: architecture}, "model", name, suited | dict(request.options))
@@ -79,13 +102,19 @@ def make_plan(
     pool = FramePool(samples, how, seed)
     pool.advance(0)
     frames = list(pool.frames.values())
+    levels, appearance = levels_of(frames, how), appearance_of(samples, frames, how.white)
+    if kept:
+        appearance = kept.widened(appearance)
+        levels = kept.spec.levels if how.gamma == kept.spec.preparation.gamma else levels
+    if kept and kept.is_lacking.any():
+        large_px = max(large_px, kept.record.plan.large_px)
     spec = ModelSpec(
         name=name,
         architecture=architecture,
         class_names=class_names,
         preparation=how,
-        levels=levels_of(frames, how),
-        appearance=appearance_of(samples, frames, how.white),
+        levels=levels,
+        appearance=appearance,
         training_window=recipe.window(batching.input_wh, large_px, architecture.multiple),
         nms_iou=recipe.nms_iou,
         pruned=bool(request.prune) or was_pruned,

@@ -18,11 +18,19 @@ from specks.training.model import Model, ModelSpec
 from specks.training.plan import Plan
 from specks.training.pruning import take_widths
 
+NEVER = 1.0  # the threshold of a class that nothing taught
+
+
+class Thresholds(StrictModel):
+    by_class: tuple[float, ...]
+    stop: float
+
 
 class Weights(StrictModel):
     format_version: int = FORMAT_VERSION
     plan: Plan
     labels_digest: str  # identifies the data and the teacher; empty if that is not known
+    thresholds: Thresholds | None = None  # known once the training has ended
     trained_on: tuple[str, ...] = ()
     tuned_on: tuple[str, ...] = ()
 
@@ -39,6 +47,7 @@ class LoopState(StrictModel):
 
 class Checkpoint(Weights):
     state: LoopState = LoopState()
+    earlier: Weights | None = None  # the run that is being fine-tuned
 
 
 W = TypeVar("W", bound=Weights)
@@ -58,10 +67,11 @@ def load(path: Path, kind: type[W]) -> tuple[W, dict[str, Tensor]]:
         # Copies, or the file would stay mapped and Windows could not replace it.
         tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     with wrap_file_errors(path, "has damaged metadata", KeyError, TypeError), validated(path):
-        migrate(content, tensors)
-        plan, spec = content["plan"], content["plan"]["spec"]
-        plan["recipe"] = restored(named_recipes(), plan["recipe"])
-        spec["architecture"] = restored(named_models(), spec["architecture"])
+        migrate(content, tensors, path)
+        for record in filter(None, (content, content.get("earlier"))):
+            plan, spec = record["plan"], record["plan"]["spec"]
+            plan["recipe"] = restored(named_recipes(), plan["recipe"])
+            spec["architecture"] = restored(named_models(), spec["architecture"])
         return kind.model_validate(content), tensors
 
 
@@ -92,13 +102,9 @@ def load_model(run: StrPath) -> Model:
     return model_from(record.plan.spec, tensors).eval()
 
 
-def prefixed(tensors: dict[str, Tensor], name: str) -> dict[str, Tensor]:
-    return {f"{name}/{key}": value for key, value in tensors.items()}
+def prefixed(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    return {prefix + key: value for key, value in tensors.items()}
 
 
-def section(tensors: dict[str, Tensor], name: str) -> dict[str, Tensor]:
-    return {
-        key.removeprefix(f"{name}/"): value
-        for key, value in tensors.items()
-        if key.startswith(f"{name}/")
-    }
+def section(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    return {key[len(prefix) :]: value for key, value in tensors.items() if key.startswith(prefix)}

@@ -1,11 +1,11 @@
 """speck, the default detector. Its heads and depth follow from the labels."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from specks.networks.base import Network
-from specks.networks.speck import Speck, SpeckOptions
+from specks.networks.speck import Speck, SpeckOptions, Stride
 from specks.training.architectures.base import Architecture
 from specks.training.data.object_stats import LARGE_FRAME_PX, ObjectStats
 from specks.training.losses.base import Loss
@@ -51,8 +51,9 @@ class SpeckArchitecture(SpeckOptions, Architecture):
         if pruned:  # A new head would not fit the narrowed layers.
             return {}
         strides = head_strides(objects, scale)
-        if trained:  # A layer more or less on the way would undo what was learned.
-            return {"strides": strides}
+        if trained:  # It may gain heads, but any other change would undo what was learned.
+            both = *strides, *self.strides
+            return {"strides": tuple(s for s in get_args(Stride) if min(both) <= s <= max(both))}
         # In a large frame that could not be halved, time is best spent on the finest level.
         detail = bool(objects.frame_px > LARGE_FRAME_PX and scale == 1)
         depth = 2 if objects.large * scale > _NEEDS_CONTEXT_PX and not detail else 1

@@ -31,6 +31,19 @@ def certainty(confidence: NDArray, threshold: NDArray) -> NDArray:
     return 1 / (1 + ((1 - level) / level * threshold / (1 - threshold + 1e-4)) ** _SHARPNESS)
 
 
+def with_findings(sample: Sample, found: Detections, sure: NDArray) -> Sample:
+    """Adds the findings that lie on no box yet, since a second would compete for its cells."""
+    _, later, _ = boxes.overlapping_pairs(np.r_[sample.xyxy, found.xyxy], _SAME_PLACE_IOU)
+    new = (sure >= _LEAST_CERTAINTY) & ~np.isin(np.arange(len(found)) + len(sample.xyxy), later)
+    return replace(
+        sample,
+        xyxy=np.r_[sample.xyxy, found.xyxy[new]],
+        class_id=np.r_[sample.class_id, found.class_id[new]],
+        certainty=np.r_[sample.certainties, sure[new]],
+        shapes=sample.shapes and sample.shapes + (None,) * int(new.sum()),
+    )
+
+
 def taught(sample: Sample, found: Detections, sure: NDArray, *, is_labelled: bool) -> Sample:
     """Adds a teacher's findings to a sample. Labels and teacher count half each."""
     label = greedy(found.xyxy, sample.xyxy, found.class_id, sample.class_id)
@@ -38,16 +51,8 @@ def taught(sample: Sample, found: Detections, sure: NDArray, *, is_labelled: boo
     xyxy, agreed = sample.xyxy.copy(), np.zeros(len(sample.xyxy))
     xyxy[label[hit]] = (xyxy[label[hit]] + found.xyxy[hit]) / 2
     agreed[label[hit]] = sure[hit]
-    sure = sure / 2 if is_labelled else sure
-    # A second box on an object would compete for its cells.
-    _, later, _ = boxes.overlapping_pairs(np.r_[sample.xyxy, found.xyxy], _SAME_PLACE_IOU)
-    new = (sure >= _LEAST_CERTAINTY) & ~np.isin(np.arange(len(found)) + len(xyxy), later)
-    return replace(
-        sample,
-        xyxy=np.r_[xyxy, found.xyxy[new]],
-        class_id=np.r_[sample.class_id, found.class_id[new]],
-        certainty=np.r_[(1 + agreed) / 2, sure[new]],
-    )
+    sample = replace(sample, xyxy=xyxy, certainty=(1 + agreed) / 2)
+    return with_findings(sample, found, sure / 2 if is_labelled else sure)
 
 
 class Teacher:

@@ -7,12 +7,13 @@ from typing import cast
 
 import torch
 from torch import Tensor
-from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+from torch.optim.swa_utils import PARAM_LIST, AveragedModel, get_ema_multi_avg_fn
 
 from specks.threads import keep_freed_memory
 from specks.training.data.pool import FramePool
 from specks.training.engine.distributed import DistributedContext
 from specks.training.engine.optimizers import optimizers_for, set_schedule
+from specks.training.engine.rehearsal import Rehearsal
 from specks.training.model import Model, ModelSpec
 from specks.training.plan import Plan
 from specks.training.storage import prefixed, section
@@ -30,7 +31,12 @@ def _step_dtype(spec: ModelSpec, device: torch.device) -> torch.dtype | None:
 
 class Learner:
     def __init__(
-        self, model: Model, plan: Plan, pool: FramePool, context: DistributedContext
+        self,
+        model: Model,
+        plan: Plan,
+        pool: FramePool,
+        context: DistributedContext,
+        rehearsal: Rehearsal | None = None,
     ) -> None:
         self.model, self.plan, self._device = model.to(context.device), plan, context.device
         self.sampler = plan.recipe.sampler(plan, pool, context.rank, context.world_size)
@@ -42,10 +48,10 @@ class Learner:
         self._optimizers = optimizers_for(plan.recipe, model.network)
         self._dtype = _step_dtype(plan.spec, self._device)
         self._scaler = torch.amp.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
-        self._overflows = 0
+        self._overflows, self._rehearsal = 0, rehearsal
         keep_freed_memory()
 
-    def _blend(self, means: list[Tensor], current: list[Tensor], count: Tensor | int) -> None:
+    def _blend(self, means: PARAM_LIST, current: PARAM_LIST, count: Tensor | int) -> None:
         decay = 1 - 1 / (1 + self.plan.recipe.averaged_share * int(count))
         get_ema_multi_avg_fn(decay)(means, current, count)
 
@@ -59,6 +65,7 @@ class Learner:
             steps_per_epoch=sampler.steps_per_epoch,
             progress=progress,
             regularization=sampler.regularization(step),
+            rate_share=recipe.rehearsal.rate_share if self._rehearsal else 1,
         )
         batch = sampler.batch(step, progress).to(self._device)
         # An overflow in the forward pass also spoils running statistics, which are then put back.
@@ -68,6 +75,8 @@ class Learner:
         with torch.autocast(self._device.type, self._dtype, enabled=self._dtype is not None):
             maps = self._shared(batch.pixels)
         loss, predictions = self._loss(maps, batch.targets)
+        if self._rehearsal:
+            loss = loss + self._rehearsal(self.model, step)
         self._scaler.scale(loss * recipe.loss_gain(self.plan.batch)).backward()
         if not self._update_weights():
             torch._foreach_copy_(buffers, before)
@@ -102,28 +111,28 @@ class Learner:
             "average": self._average,
             "best": self.best,
             "loss": self._loss,
-        }
+        } | ({"rehearsal": self._rehearsal} if self._rehearsal else {})
 
     def state(self) -> dict[str, Tensor]:
         tensors = {"memory": torch.from_numpy(self.sampler.memory)}
         for name, module in self._modules().items():
-            tensors |= prefixed(module.state_dict(), name)
+            tensors |= prefixed(module.state_dict(), f"{name}/")
         for number, optimizer in enumerate(self._optimizers):
             for index, state in optimizer.state_dict()["state"].items():
-                tensors |= prefixed(state, f"optimizer{number}/{index}")
+                tensors |= prefixed(state, f"optimizer{number}/{index}/")
         scaler = {key: torch.tensor(value) for key, value in self._scaler.state_dict().items()}
-        return tensors | prefixed(scaler, "scaler")
+        return tensors | prefixed(scaler, "scaler/")
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
         self.sampler.memory = tensors["memory"].numpy()
-        if scaler := section(tensors, "scaler"):  # A run that began on a CPU has none.
+        if scaler := section(tensors, "scaler/"):  # A run that began on a CPU has none.
             self._scaler.load_state_dict({key: value.item() for key, value in scaler.items()})
         for name, module in self._modules().items():
-            module.load_state_dict(section(tensors, name))
+            module.load_state_dict(section(tensors, f"{name}/"))
         for number, optimizer in enumerate(self._optimizers):
             weights = [w for group in optimizer.param_groups for w in group["params"]]
             state: dict[int, dict[str, Tensor]] = defaultdict(dict)
-            for key, value in section(tensors, f"optimizer{number}").items():
+            for key, value in section(tensors, f"optimizer{number}/").items():
                 index, name = key.split("/")
                 like = weights[int(index)]
                 # Fused optimisers need their state laid out in memory as the weights are.

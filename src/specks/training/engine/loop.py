@@ -64,6 +64,8 @@ class Loop:
         self._validating_s += self._watch_s
         fitness, state = (scores["map50"] + scores["map50_95"]) / 2, self.state
         self._update(history=(*state.history, {"seconds": self._seconds(), **scores}))
+        if not self._validation.can_pick_checkpoint:
+            return fitness  # Without a best score, training never stops early and ships its end.
         if fitness > state.best + self._plan.recipe.least_gain:
             self._learner.best.load_state_dict(averaged.state_dict())
             self._update(best=fitness, stale=0)

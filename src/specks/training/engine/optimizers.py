@@ -115,15 +115,16 @@ def set_schedule(
     steps_per_epoch: int,
     progress: float,
     regularization: float = 0,
+    rate_share: float = 1,
 ) -> None:
     """The rate falls with the share of the budget that is spent, after a warm-up."""
     left = 1 - progress if recipe.schedule == "linear" else (1 + math.cos(math.pi * progress)) / 2
-    share = recipe.final_share + (1 - recipe.final_share) * left
+    share = rate_share * (recipe.final_share + (1 - recipe.final_share) * left)
     warmup, first_momentum, first_bias_rate = recipe.warmup(steps_per_epoch)
     warm = min(max((step + 1) / warmup, progress / recipe.most_warmup), 1)
     for optimizer in optimizers:
         for group in optimizer.param_groups:
-            first_rate = first_bias_rate if group.get("is_bias") else 0
+            first_rate = rate_share * first_bias_rate if group.get("is_bias") else 0
             group["lr"] = first_rate + (optimizer.defaults["lr"] * share - first_rate) * warm
             if isinstance(optimizer, Muon):
                 group["weight_decay"] = recipe.muon_decay(regularization)

@@ -2,8 +2,11 @@
 
 import time
 from dataclasses import replace
+from itertools import compress
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from specks.datasets.dataset import Dataset, class_counts
 from specks.datasets.load import load_dataset
@@ -20,14 +23,22 @@ from specks.training.data.teaching import Teacher
 from specks.training.engine.distributed import DistributedContext, join_processes
 from specks.training.engine.learner import Learner
 from specks.training.engine.loop import Loop
-from specks.training.engine.validation import Validation
+from specks.training.engine.rehearsal import Rehearsal, make_probes
+from specks.training.engine.validation import ENOUGH_IMAGES, ENOUGH_OBJECTS, Validation
 from specks.training.export.calibration import calibrate
 from specks.training.export.exporter import ModelExporter
 from specks.training.export.onnx_graph import with_card
+from specks.training.finetuning import EarlierRun
 from specks.training.folder import RunFolder
 from specks.training.model import Model
+from specks.training.recipes.base import Recipe
 from specks.training.request import TrainingRequest
-from specks.training.storage import Checkpoint, LoopState, Weights
+from specks.training.storage import Checkpoint, LoopState, Weights, section
+
+_TOO_FEW = (
+    f"too few held-out labels to judge by ({ENOUGH_OBJECTS} objects in {ENOUGH_IMAGES} images are "
+    "needed): the scores are rough, the last weights are kept, and no threshold was tuned"
+)
 
 
 def run_training(
@@ -76,46 +87,69 @@ class Trainer:
             cause = f"has other images, labels or another teacher than {self._run.path} began with"
             raise FileError(self._dataset.path, f"{cause}; start a new run")
 
-    def _load_samples(self) -> None:
-        self._training, self._held_out = training_and_validation(self._dataset)
-        self._is_labelled = class_counts(self._training, len(self._dataset.class_names)) > 0
+    def _load_samples(
+        self, recipe: Recipe, earlier: Weights | None, tensors: dict[str, Tensor]
+    ) -> Model | None:
+        """Returns the `earlier` model, frozen, if it has classes that must be rehearsed."""
+        names = self._dataset.class_names
+        labelled, self._held_out = training_and_validation(self._dataset)
+        self._training, self._is_held_out = labelled, labelled is not self._held_out
+        self._kept = kept = EarlierRun(earlier, names, labelled, recipe) if earlier else None
+        self._class_names = kept.class_names if kept else names
+        self._labels = class_counts(labelled, len(self._class_names))
         if self._teacher:
             began = time.monotonic()
             self._training = self._teacher.label(self._dataset, self._training)
             # A slow teacher must not use up the budget.
             started = self._control.started + time.monotonic() - began
             self._control = replace(self._control, started=started)
+        if not (kept and kept.is_lacking.any()):
+            return None
+        lacking = ", ".join(compress(kept.spec.class_names, kept.is_lacking))
+        log.info("these images hold little or no %s: rehearsing from the earlier model", lacking)
+        model = storage.model_from(kept.spec, tensors).requires_grad_(False).eval()
+        self._training = kept.label_unnamed(model.to(self._context.device), self._training)
+        return model
 
     def start(self) -> None:
         request, source = self._request, self._request.start_from
         earlier, tensors = storage.load_weights(source) if source else (None, {})
         earlier_spec = earlier.plan.spec if earlier else None
-        # Wrong options are refused before the slow part.
-        planning.choose_architecture(request, earlier_spec)
-        planning.choose_recipe(request)
-        self._load_samples()
-        names = self._dataset.class_names
-        plan, pool = planning.make_plan(request, names, self._training, earlier_spec)
+        planning.choose_architecture(request, earlier_spec)  # Refuse bad options before loading.
+        recipe = planning.choose_recipe(request)[1]
+        to_keep = None if recipe.forget else earlier
+        frozen, kept = self._load_samples(recipe, to_keep, tensors), self._kept
+        plan, pool = planning.make_plan(
+            request, self._class_names, self._training, earlier_spec, kept
+        )
         torch.default_generator.manual_seed(plan.seed)
-        model = Model(plan.spec)
+        model, rehearsal = Model(plan.spec), None
         if earlier_spec:
             finetuning.start_from(model, earlier_spec, tensors)
         else:
             model.network.fetch_pretrained()
         if request.prune:
             pruning.prune(model, request.prune)
-        inherited = earlier.model_dump(include={"trained_on", "tuned_on"}) if earlier else {}
-        record = Checkpoint(plan=plan, labels_digest=self._digest, **inherited)
-        self._train(record, Learner(model, plan, pool, self._context))
+        if frozen and kept:
+            probes = make_probes(frozen, np.flatnonzero(kept.is_lacking), pool, plan)
+            rehearsal = Rehearsal(frozen, probes, kept.own_ids, plan)
+        seen = earlier.model_dump(include={"trained_on", "tuned_on"}) if earlier else {}
+        record = Checkpoint(plan=plan, labels_digest=self._digest, earlier=to_keep, **seen)
+        self._train(record, Learner(model, plan, pool, self._context, rehearsal))
 
     def resume(self) -> None:
         record, tensors = storage.load(self._run.checkpoint, Checkpoint)
         self.require_same_run(record)
-        self._load_samples()
-        plan = record.plan
+        plan, rehearsal = record.plan, None
+        frozen = self._load_samples(
+            plan.recipe, record.earlier, section(tensors, "rehearsal/earlier.")
+        )
+        if frozen and self._kept:
+            probes = tensors["rehearsal/probes"].to(self._context.device)
+            rehearsal = Rehearsal(frozen, probes, self._kept.own_ids, plan)
         pool = FramePool(self._training, plan.spec.preparation, plan.seed)
-        model = storage.model_from(plan.spec, storage.section(tensors, "model"))
-        learner = Learner(model, plan, pool, self._context)
+        model = storage.model_from(plan.spec, section(tensors, "model/"))
+        learner = Learner(model, plan, pool, self._context, rehearsal)
         learner.restore(tensors)
         # The export needs the last step's frames, even if no step is left to take.
         learner.sampler.load_frames(max(record.state.step - 1, 0))
@@ -126,7 +160,9 @@ class Trainer:
         pool.fingerprints.update(
             record.trained_on, self._teacher.trained_on if self._teacher else ()
         )
-        validation = Validation(self._held_out, plan.spec.preparation)
+        validation = Validation(
+            self._held_out, plan.spec.preparation, is_held_out=self._is_held_out
+        )
         if plan.minutes:
             validation.fit_into(60 * plan.minutes, learner.averaged.detector())
 
@@ -156,8 +192,10 @@ class Trainer:
     ) -> None:
         """Completes the model's card, and writes the run's files."""
         samples, findings, state = validation.samples, exporter.findings, record.state
-        card = calibrate(learner.best.card(), samples, findings, self._is_labelled)
-        card = card.model_copy(update=record.model_dump(include={"trained_on", "tuned_on"}))
+        thresholds = calibrate(record.plan.spec, validation, findings, self._labels, self._kept)
+        picks = {"thresholds": thresholds.by_class, "stop_threshold": thresholds.stop}
+        seen = record.model_dump(include={"trained_on", "tuned_on"})
+        card = learner.best.card().model_copy(update=picks | seen)
 
         rows = frozenset(range(len(samples)))
         evaluation = Evaluation(
@@ -168,7 +206,7 @@ class Trainer:
             tuned_on=rows,
             stop_threshold=card.stop_threshold,
         )
-        if validation.fingerprints.issubset(record.trained_on):
+        if not validation.is_held_out:
             evaluation = replace(evaluation, split="train", trained_on=rows, tuned_on=frozenset())
         epochs, size = state.step / learner.sampler.steps_per_epoch, self._context.world_size
         processes = f", {size} processes" if size > 1 else ""
@@ -178,7 +216,12 @@ class Trainer:
             "Training": f"{state.step} steps, {epochs:.1f} epochs, seed {record.plan.seed}",
             "Time": f"{clock(state.seconds)} on {self._context.device.type}{processes}",
         }
-        weights = Weights(**{name: getattr(record, name) for name in Weights.model_fields})
+        if not validation.can_pick_thresholds:
+            facts["Validation"] = _TOO_FEW
+            log.warning("%s", _TOO_FEW)
+        weights = Weights(
+            plan=record.plan, labels_digest=self._digest, thresholds=thresholds, **seen
+        )
         with self._run.publishing() as new:
             write_atomically(new.model, with_card(exporter.graph, card))
             storage.save(new.weights, weights, learner.best.state_dict())

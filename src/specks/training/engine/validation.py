@@ -17,6 +17,7 @@ from specks.training.data.survey import load_prepared
 _MAX_FRAMES, _MAX_PIXELS = 300, 1_000_000_000
 _WATCH_SHARE, _FINAL_SHARE = 0.01, 0.06  # of a budget in minutes
 _WATCHED_FRAMES, _WATCHED_PIXELS = 64, 25_000_000
+ENOUGH_OBJECTS, ENOUGH_IMAGES = 20, 3  # On fewer, a choice would follow the noise.
 
 
 def _varied(samples: list[Sample], count: int) -> list[Sample]:
@@ -30,11 +31,12 @@ def _varied(samples: list[Sample], count: int) -> list[Sample]:
 class Validation:
     """A few frames are watched during training, and kept in memory. All pick the thresholds."""
 
-    def __init__(self, samples: list[Sample], how: Preparation) -> None:
+    def __init__(self, samples: list[Sample], how: Preparation, *, is_held_out: bool) -> None:
         def fitting(pixels: int) -> int:
             return frames_that_fit(samples, how, pixels * how.channels)
 
         self._how, self._held = how, dict[Sample, NDArray]()
+        self.is_held_out = is_held_out
         self.fingerprints: set[str] = set()  # of every frame loaded so far
         self.samples = _varied(samples, min(_MAX_FRAMES, fitting(_MAX_PIXELS)))
         self.watched = _varied(self.samples, min(_WATCHED_FRAMES, max(fitting(_WATCHED_PIXELS), 4)))
@@ -42,6 +44,18 @@ class Validation:
         self._held = dict(zip(self.watched, map_ahead(self.frame, self.watched), strict=True))
         self.load_s = (time.monotonic() - began) / len(self.watched)
         self.detect_s = 0.0  # for one frame, once that is measured
+
+    def _can_judge_by(self, samples: list[Sample]) -> bool:
+        counts = [count for sample in samples if (count := sample.is_object.sum())]
+        return self.is_held_out and len(counts) >= ENOUGH_IMAGES and sum(counts) >= ENOUGH_OBJECTS
+
+    @property
+    def can_pick_thresholds(self) -> bool:
+        return self._can_judge_by(self.samples)
+
+    @property
+    def can_pick_checkpoint(self) -> bool:
+        return self._can_judge_by(self.watched)
 
     def frame(self, sample: Sample) -> NDArray:
         if sample in self._held:

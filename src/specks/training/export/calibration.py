@@ -1,22 +1,41 @@
-"""Picking a model's thresholds on the validation images."""
+"""Picking a model's thresholds on the validation images, where those are enough to judge by."""
 
+import numpy as np
 from numpy.typing import NDArray
 
-from specks.datasets.dataset import Sample
 from specks.detections import Detections
 from specks.evaluation.matching import Matches
 from specks.evaluation.stops import Stops
-from specks.evaluation.thresholds import pick_thresholds
-from specks.runtime.card import ModelCard
+from specks.evaluation.thresholds import DEFAULT, pick_thresholds
+from specks.training.engine.validation import ENOUGH_OBJECTS, Validation
+from specks.training.finetuning import EarlierRun
+from specks.training.model import ModelSpec
+from specks.training.storage import NEVER, Thresholds
 
 
 def calibrate(
-    card: ModelCard, samples: list[Sample], findings: list[Detections], is_labelled: NDArray
-) -> ModelCard:
-    """`is_labelled` says which classes had boxes to learn from. The others are never reported."""
-    picked = pick_thresholds(Matches.of(samples, findings), len(is_labelled))
-    thresholds = tuple(
-        own if known else 1.0 for own, known in zip(picked, is_labelled, strict=True)
-    )
-    stop_threshold = Stops.of(samples, findings).threshold()
-    return card.model_copy(update={"thresholds": thresholds, "stop_threshold": stop_threshold})
+    spec: ModelSpec,
+    validation: Validation,
+    findings: list[Detections],
+    labels: NDArray,
+    earlier: EarlierRun | None,
+) -> Thresholds:
+    """`labels` counts each class's training boxes. A class never taught is never reported."""
+    classes = len(spec.class_names)
+    matches = Matches.of(validation.samples, findings)
+    if validation.can_pick_thresholds:
+        levels = np.array(pick_thresholds(matches, classes))
+        stop = Stops.of(validation.samples, findings).threshold()
+    else:
+        levels, stop = np.full(classes, spec.architecture.default_threshold), DEFAULT
+    levels[labels == 0] = NEVER
+    if earlier:
+        validated = np.bincount(matches.true_class, minlength=classes) >= ENOUGH_OBJECTS
+        is_judged = validated[earlier.own_ids] & validation.can_pick_thresholds
+        kept = earlier.is_known & (earlier.is_lacking | ~is_judged)
+        levels[earlier.own_ids[kept]] = np.array(earlier.thresholds.by_class)[kept]
+        if not validation.can_pick_thresholds:
+            stop = earlier.thresholds.stop
+        elif earlier.is_lacking.any():  # A higher one might pass the objects that were not seen.
+            stop = min(stop, earlier.thresholds.stop)
+    return Thresholds(by_class=tuple(levels.tolist()), stop=stop)

@@ -39,6 +39,18 @@ class Warmup(NamedTuple):
     bias_rate: float = 0.0
 
 
+class RehearsalSettings(StrictModel):
+    """How fine-tuning rehearses the earlier classes that the new images lack."""
+
+    below_objects: PositiveInt = 30  # A class with fewer training boxes counts as lacking.
+    weight: PositiveFloat = 1.0
+    rate_share: float = Field(default=0.2, gt=0, le=1)  # of the learning rate, while rehearsing
+    batch_share: PositiveFloat = 0.25  # the pixels of a step's probes, against those of its batch
+    probes_per_class: int = Field(default=96, ge=2)
+    probe_pixels: PositiveInt = 2_000_000  # in all
+    inversion_steps: PositiveInt = 50
+
+
 class Recipe(StrictModel):
     """A way to train. Its fields are stored with a run, so a resumed run keeps them."""
 
@@ -58,6 +70,8 @@ class Recipe(StrictModel):
     least_gain: Share = 0.001  # in the mean of mAP50 and mAP50-95
     checkpoint_margin: Share = 0.015  # by which an earlier checkpoint must beat the last one
     focal_loss: FocalLossSettings = FocalLossSettings()
+    forget: bool = False  # whether fine-tuning takes only the weights from the earlier run
+    rehearsal: RehearsalSettings = RehearsalSettings()
 
     @abstractmethod
     def budget(self, minutes: float | None, epochs: int | None) -> Budget:

@@ -62,7 +62,7 @@ class FrameRecipe(Recipe):
         return Batching((width, height), self.batch)
 
     def window(self, input_wh: tuple[int, int], large_px: float, multiple: int) -> Window:
-        side = round_up(self.size + 1, multiple)
+        side = round_up(max(self.size + 1, *input_wh), multiple)
         return Window(tile_wh=(side, side))
 
     def sampler(self, plan: Plan, pool: FramePool, rank: int = 0, ranks: int = 1) -> MosaicSampler:
