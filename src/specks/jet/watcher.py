@@ -40,7 +40,7 @@ class Watcher:
     def __init__(self, settings: WatchSettings | None = None, *, is_live: bool = False) -> None:
         self.settings = settings = settings or WatchSettings()
         self.finder = Finder(settings, threads=None if is_live else 1)
-        self.good = settings.good and GoodState.load(settings.good)
+        self.good = GoodState.load(settings.good) if settings.good else None
         self._is_live = is_live
         self._hints: Hints | None = None
         self._widths: list[float] = []
