@@ -10,7 +10,7 @@ CLASS_NAMES = ("filing", "wire", "staple", "insect")
 FILING, WIRE, STAPLE, INSECT = range(4)
 SIZE = 3840, 2748
 _FINE = 4  # shapes are drawn this much larger, for soft edges
-Stroke = tuple[NDArray, float]  # a path and its width, in mm
+Stroke = tuple[NDArray, float]  # a path and its width, in mm; a width of 0 fills the path
 
 
 def _bent(length: float, bend: float, rng: np.random.Generator) -> NDArray:
@@ -61,7 +61,7 @@ def _strokes(class_id: int, rng: np.random.Generator) -> list[Stroke]:
     return _insect(rng)
 
 
-def _mask(strokes: list[Stroke], rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+def mask_of(strokes: list[Stroke], rng: np.random.Generator) -> tuple[NDArray, NDArray]:
     """Returns the object's coverage at a random angle, and its box within that mask."""
     turn = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), bags.PX_PER_MM * _FINE)[:, :2]
     paths = [path @ turn.T for path, _ in strokes]
@@ -70,19 +70,17 @@ def _mask(strokes: list[Stroke], rng: np.random.Generator) -> tuple[NDArray, NDA
     width, height = ((np.concatenate(paths).max(0) + margin - low) // _FINE).astype(int) + 1
     fine = np.zeros((height * _FINE, width * _FINE), np.uint8)
     for path, (_, across) in zip(paths, strokes, strict=True):
-        cv2.polylines(
-            fine,
-            [(path - low).astype(np.int32)],
-            False,
-            255,
-            round(across * bags.PX_PER_MM * _FINE),
-        )
+        points = [(path - low).astype(np.int32)]
+        if across:
+            cv2.polylines(fine, points, False, 255, round(across * bags.PX_PER_MM * _FINE))
+        else:
+            cv2.fillPoly(fine, points, 255)
     x, y, box_width, box_height = cv2.boundingRect(fine)
     coverage = cv2.resize(fine, (width, height), interpolation=cv2.INTER_AREA) / np.float32(255)
     return coverage, np.array([x, y, x + box_width, y + box_height]) / _FINE
 
 
-def _lay(part: NDArray, coverage: NDArray, class_id: int, rng: np.random.Generator) -> None:
+def _colours(coverage: NDArray, class_id: int, rng: np.random.Generator) -> NDArray:
     if class_id == INSECT:
         colour = rng.uniform(0.6, 1.2) * np.array([105, 62, 32])
     else:
@@ -91,11 +89,14 @@ def _lay(part: NDArray, coverage: NDArray, class_id: int, rng: np.random.Generat
         )
     patches = cv2.resize(rng.random(np.array(coverage.shape) // 5 + 2), coverage.shape[::-1])
     glint = (patches - 0.55).clip(0) * rng.uniform(0, 130 if class_id == INSECT else 330)
+    return colour + glint[..., None]
+
+
+def lay(part: NDArray, coverage: NDArray, colours: NDArray) -> None:
+    """Draws an object and its shadow onto a part of the bag."""
     shadow = cv2.GaussianBlur(np.roll(coverage, (2, 1), (0, 1)), (0, 0), 1.2)[..., None]
     share = coverage[..., None]
-    part[:] = (part * (1 - 0.4 * shadow) * (1 - share) + (colour + glint[..., None]) * share).clip(
-        0, 255
-    )
+    part[:] = (part * (1 - 0.4 * shadow) * (1 - share) + colours * share).clip(0, 255)
 
 
 def scene(
@@ -105,7 +106,7 @@ def scene(
     picture = bags.surface(size, rng)
     rows: list[NDArray] = []
     for class_id in class_ids:
-        coverage, xyxy = _mask(_strokes(class_id, rng), rng)
+        coverage, xyxy = mask_of(_strokes(class_id, rng), rng)
         extent = np.array(coverage.shape[::-1])
         corners = rng.integers(0, size - extent, (200, 2))
         for earlier in rows:
@@ -113,6 +114,7 @@ def scene(
         centres = corners + extent // 2
         is_printed = picture[centres[:, 1], centres[:, 0]].min(1) < 110
         x, y = corners[is_printed.argmax() if rng.random() < 0.5 else 0]
-        _lay(picture[y : y + extent[1], x : x + extent[0]], coverage, class_id, rng)
+        part = picture[y : y + extent[1], x : x + extent[0]]
+        lay(part, coverage, _colours(coverage, class_id, rng))
         rows.append(xyxy + (x, y) * 2)
     return bags.photographed(picture, rng), np.reshape(rows, (-1, 4)), np.array(class_ids, int)
