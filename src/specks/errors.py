@@ -16,7 +16,16 @@ _EXTRAS = {
     "cluster": ("dask", "distributed"),
     "basler": ("pypylon",),
     "genicam": ("genicam", "harvesters"),
-    "train": ("filelock", "onnx", "safetensors", "timm", "torch", "torch_pruning", "torchvision"),
+    "train": (
+        "filelock",
+        "huggingface_hub",
+        "onnx",
+        "safetensors",
+        "timm",
+        "torch",
+        "torch_pruning",
+        "torchvision",
+    ),
 }
 
 

@@ -14,7 +14,7 @@ from specks.runtime.card import METADATA_KEY, ModelCard
 from specks.runtime.session import Session
 from specks.training.model import Deployed, Model
 
-_OPSET = 17
+OPSET = 17
 _TOLERANCE = 0.01  # in logits and in strides
 
 
@@ -37,7 +37,7 @@ def export(model: Model, frame: NDArray) -> tuple[bytes, Session]:
             (torch.tensor(_tile(model, frame, 2, 2)),),
             graph,  # type: ignore[arg-type]
             dynamo=False,
-            opset_version=_OPSET,
+            opset_version=OPSET,
             input_names=["pixels"],
             output_names=outputs,
             dynamic_axes={"pixels": {0: "tiles", 1: "height", 2: "width"}} | axes,

@@ -53,7 +53,7 @@ def _float_tail(graph: onnx.GraphProto) -> list[str]:
     return tail
 
 
-def _constants_folded(graph: bytes) -> onnx.ModelProto:
+def constants_folded(graph: bytes) -> onnx.ModelProto:
     """Applies ONNX Runtime's basic optimisations to the graph, and infers its shapes."""
     onnxruntime = import_onnxruntime()
     from onnxruntime.quantization import quant_pre_process
@@ -70,7 +70,7 @@ def _constants_folded(graph: bytes) -> onnx.ModelProto:
 
 def rewritten(graph: bytes) -> tuple[onnx.ModelProto, dict[str, np.uint8]]:
     """Returns a float graph in the forms that are fast in INT8, and its 8-bit maps' zero points."""
-    model = _constants_folded(graph)
+    model = constants_folded(graph)
     (rewriter := Rewriter(model.graph)).rewrite()
     outputs = [output.name for output in model.graph.output]
     used = onnx.utils.Extractor(model).extract_model(["pixels"], outputs)

@@ -1,0 +1,103 @@
+"""Builds the patch memory from good frames."""
+
+import math
+import time
+from collections.abc import Iterator
+from itertools import cycle, islice
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, PositiveInt
+from timm.models.vision_transformer import VisionTransformer
+
+from specks.datasets.dataset import Sample
+from specks.errors import SpecksError
+from specks.networks.dinov2 import PatchFeatures
+from specks.runtime.card import Preparation
+from specks.runtime.patch_memory import PatchMemorySettings, network_input
+from specks.runtime.prepare import prepare
+from specks.runtime.session import Session
+from specks.settings import StrictModel
+from specks.sources.reader import read_image
+from specks.threads import map_ahead
+from specks.training.export.memory_graph import features_graph, with_search, without_search
+from specks.training.stages.coreset import farthest_points
+
+_LEAST_VIEWS = 16  # These are taken however short the budget is.
+_FEATURES_SHARE = 0.6  # The rest of the budget is left for picking the patches.
+
+
+class PatchMemoryRecipe(StrictModel):
+    blocks: PositiveInt = 9  # The backbone is cut off after this many.
+    patches: PositiveInt = 324  # Each frame is cut into about this many.
+    capacity: PositiveInt = 4000  # One training adds this many good patches to the memory.
+    views: PositiveInt = 250  # Fewer frames than this are seen again, moved a little.
+    region_share: float = Field(0.6, gt=0, le=1)
+
+
+class BuiltMemory(NamedTuple):
+    graph: bytes
+    settings: PatchMemorySettings
+
+
+def _grid(samples: list[Sample], patches: int) -> tuple[int, int]:
+    """Returns the rows and columns of patches that suit the frames' usual shape."""
+    aspect = float(np.median([sample.width / sample.height for sample in samples]))
+    short = max(round(math.sqrt(patches / max(aspect, 1 / aspect))), 1)
+    long = max(patches // short, 1)
+    return (short, long) if aspect > 1 else (long, short)
+
+
+def _views(
+    samples: list[Sample], how: Preparation, input_wh: tuple[int, int], count: int, seed: int
+) -> Iterator[NDArray]:
+    """Yields inputs of the frames in random order, and then of slightly cropped copies."""
+
+    def view(task: tuple[int, int]) -> NDArray:
+        number, row = task
+        prepared = prepare(read_image(samples[row].image), how)
+        if number >= len(samples):
+            size = np.array(prepared.shape[:2])
+            cuts = np.random.default_rng([seed, number]).uniform(0, 0.04, (2, 2)) * size
+            (top, left), (bottom, right) = cuts[0].astype(int), size - cuts[1].astype(int)
+            prepared = prepared[top:bottom, left:right]
+        return network_input(prepared, how.white, input_wh)
+
+    order = np.random.default_rng(seed).permutation(len(samples))
+    return map_ahead(view, enumerate(islice(cycle(order), count)))
+
+
+def build_patch_memory(
+    samples: list[Sample],
+    how: Preparation,
+    start: VisionTransformer | BuiltMemory,
+    recipe: PatchMemoryRecipe,
+    *,
+    seed: int = 0,
+    seconds: float = math.inf,
+) -> BuiltMemory:
+    """Remembers the samples that have no boxes. Without `seconds`, a seed's result repeats.
+
+    `start` is a backbone from `load_dinov2`, or an earlier model's memory, which is then extended.
+    """
+    deadline = time.monotonic() + _FEATURES_SHARE * seconds
+    good = [sample for sample in samples if not len(sample.xyxy)]
+    if not good:
+        raise SpecksError("the patch memory needs at least one good frame to learn from")
+    if isinstance(start, BuiltMemory):
+        (features, known), settings = without_search(start.graph), start.settings
+    else:
+        (rows, columns), side = _grid(good, recipe.patches), start.patch_embed.patch_size[0]
+        input_wh = columns * side, rows * side
+        settings = PatchMemorySettings(input_wh=input_wh, region_share=recipe.region_share)
+        features = features_graph(PatchFeatures(start, rows, columns), input_wh)
+        known = np.empty((0, start.embed_dim), np.float32)
+    session, described = Session(features, "the patch features"), []
+    for pixels in _views(good, how, settings.input_wh, recipe.views, seed):
+        described.append(session(pixels)[0].reshape(-1, known.shape[1]))
+        if len(described) >= _LEAST_VIEWS and time.monotonic() > deadline:
+            break
+    vectors = np.concatenate(described)
+    picked = vectors[farthest_points(vectors, recipe.capacity, known)]
+    return BuiltMemory(with_search(features, np.concatenate([known, picked])), settings)
