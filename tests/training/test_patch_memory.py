@@ -127,9 +127,9 @@ def test_each_anomaly_is_one_region():
     distances = np.full((20, 30), 0.05, np.float32)
     distances[2:9, 3:15], distances[15:17, 24:27] = 0.5, 0.8
     distances[4, 5] = distances[7, 12] = 0.6
-    regions = regions_of(distances, 0.6)
+    regions = regions_of(distances)
     assert regions.xyxy.tolist() == [[24, 15, 27, 17], [3, 2, 15, 9]]
-    assert regions_of(np.full((1, 9), -1e-3, np.float32), 0.6).distance.tolist() == [0]
+    assert regions_of(np.full((1, 9), -1e-3, np.float32)).distance.tolist() == [0]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 
 from specks import images
 from specks.settings import StrictModel
@@ -21,7 +21,6 @@ _MOST_REGIONS = 8
 
 class PatchMemorySettings(StrictModel):
     input_wh: tuple[PositiveInt, PositiveInt]  # Every frame is resized to this.
-    region_share: float = Field(gt=0, le=1)  # A region's patches have this share of its peak.
 
 
 class Regions(NamedTuple):
@@ -42,17 +41,20 @@ def network_input(prepared: NDArray, white: int, input_wh: tuple[int, int]) -> N
     return images.with_channels(images.rescaled(sampled, 1 / factor), 3)[None] / np.float32(white)
 
 
-def regions_of(distances: NDArray, share: float) -> Regions:
-    """Grows a region around each peak of a map of distances. The boxes are in patches."""
+def regions_of(distances: NDArray) -> Regions:
+    """Grows a region around each peak of a map of distances. The boxes are in patches.
+
+    A region ends halfway down to the background, which is found even if a rag hides most of it.
+    """
     # Averaging with its neighbours ranks a wide anomaly above one odd patch.
     smooth = cv2.GaussianBlur(distances, (3, 3), 0.5)
     is_peak = smooth == cv2.dilate(smooth, np.ones((3, 3), np.uint8))
     rows, columns = is_peak.nonzero()
-    taken = np.zeros(smooth.shape, bool)
+    taken, background = np.zeros(smooth.shape, bool), np.quantile(smooth, 0.25)
     found = []
     for peak in np.argsort(-smooth[is_peak], kind="stable")[:_MOST_REGIONS]:
         at = rows[peak], columns[peak]
-        is_high = smooth >= min(share * smooth[at], smooth[at])  # Rounding can go below zero.
+        is_high = smooth >= (min(background, smooth[at]) + smooth[at]) / 2
         _, labels, stats, _ = cv2.connectedComponentsWithStats(is_high.view(np.uint8))
         region = labels == labels[at]
         if not taken[region].any():  # Otherwise this peak is a shoulder of a higher one.
@@ -78,6 +80,6 @@ class PatchMemory:
     def find(self, prepared: NDArray, white: int, width: int, height: int) -> Regions:
         """Searches a prepared frame, whose original was `width` by `height`."""
         distances = self.distances(prepared, white)
-        xyxy, distance = regions_of(distances, self.settings.region_share)
+        xyxy, distance = regions_of(distances)
         rows, columns = distances.shape
         return Regions(xyxy * np.float32([width, height] * 2) / ([columns, rows] * 2), distance)

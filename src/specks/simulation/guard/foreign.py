@@ -94,7 +94,7 @@ def _colours(coverage: NDArray, class_id: int, rng: np.random.Generator) -> NDAr
 
 def lay(part: NDArray, coverage: NDArray, colours: NDArray) -> None:
     """Draws an object and its shadow onto a part of the bag."""
-    shadow = cv2.GaussianBlur(np.roll(coverage, (2, 1), (0, 1)), (0, 0), 1.2)[..., None]
+    shadow = cv2.GaussianBlur(np.pad(coverage, ((2, 0), (1, 0)))[:-2, :-1], (0, 0), 1.2)[..., None]
     share = coverage[..., None]
     part[:] = (part * (1 - 0.4 * shadow) * (1 - share) + colours * share).clip(0, 255)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 from timm.models.vision_transformer import VisionTransformer
 
 from specks.datasets.dataset import Sample
@@ -33,7 +33,6 @@ class PatchMemoryRecipe(StrictModel):
     patches: PositiveInt = 324  # Each frame is cut into about this many.
     capacity: PositiveInt = 4000  # One training adds this many good patches to the memory.
     views: PositiveInt = 250  # Fewer frames than this are seen again, moved a little.
-    region_share: float = Field(0.6, gt=0, le=1)
 
 
 class BuiltMemory(NamedTuple):
@@ -90,7 +89,7 @@ def build_patch_memory(
     else:
         (rows, columns), side = _grid(good, recipe.patches), start.patch_embed.patch_size[0]
         input_wh = columns * side, rows * side
-        settings = PatchMemorySettings(input_wh=input_wh, region_share=recipe.region_share)
+        settings = PatchMemorySettings(input_wh=input_wh)
         features = features_graph(PatchFeatures(start, rows, columns), input_wh)
         known = np.empty((0, start.embed_dim), np.float32)
     session, described = Session(features, "the patch features"), []
