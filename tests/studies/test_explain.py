@@ -9,7 +9,6 @@ from specks import Detector, boxes, train
 from specks.evaluation.stops import surest_on
 from specks.sources.frame import Frame
 from specks.studies.explain import explain
-from specks.training.catalogue import named_models
 
 
 def cost_of_hiding(detector, pixels, found, centre):
@@ -21,7 +20,7 @@ def cost_of_hiding(detector, pixels, found, centre):
     return found.confidence[0] - surest_on(found.xyxy, after, 0.3)[0][0]
 
 
-@pytest.mark.parametrize("name", named_models())
+@pytest.mark.parametrize("name", ["speck", "mbsim"])  # mbsim must be explained on whole tiles
 def test_hiding_the_hottest_region_costs_more_than_a_random_one(name, detector, shapes, tmp_path):
     if name != "speck":
         quick = {"batch": 8, "crop": 64}

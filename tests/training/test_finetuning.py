@@ -55,3 +55,15 @@ def test_a_rehearsal_resumes_exactly_without_the_earlier_run(tmp_path, monkeypat
     resumed = specks.train(data, tmp_path / "b", resume=True)
     assert resumed.model.read_bytes() == unbroken.model.read_bytes()
     assert specks.Detector.load(resumed).class_names == ("disc", "star", "square")
+
+
+def test_a_new_class_is_learned_while_the_earlier_ones_are_kept(shapes, tmp_path):
+    def dark_things(seed):
+        pixels, xyxy, class_id = scene(900 + seed)
+        return np.where(pixels == 200, 0, pixels).astype(np.uint8), xyxy, 0 * class_id
+
+    data = write_set(tmp_path / "data", {"train": 12, "val": 6}, dark_things, ("hole",))
+    earlier = STORED / "1/run"
+    run = specks.train(data, tmp_path / "run", start_from=earlier, epochs=40, recipe_options=QUICK)
+    assert specks.evaluate(run, data).by_class["hole"]["recall"] >= 0.9
+    assert specks.evaluate(run, shapes).overall["recall"] >= 0.95

@@ -36,7 +36,8 @@ def test_only_speck_is_pruned():
         choose_architecture(TrainingRequest(prune=0.5, start_from="run"), earlier.spec)
 
 
-def test_a_student_learns_from_unlabelled_frames(run, shapes, tmp_path):
+def test_a_student_learns_from_unlabelled_frames(shapes, tmp_path):
+    run = STORED / "1/run"
     data = write_set(
         tmp_path / "data", {"train": 3, "val": 4}, lambda seed: scene(300 + seed, count=1)
     )

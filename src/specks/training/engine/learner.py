@@ -12,7 +12,7 @@ from torch.optim.swa_utils import PARAM_LIST, AveragedModel, get_ema_multi_avg_f
 from specks.threads import keep_freed_memory
 from specks.training.data.pool import FramePool
 from specks.training.engine.distributed import DistributedContext
-from specks.training.engine.optimizers import optimizers_for, set_schedule
+from specks.training.engine.optimizers import optimizers_for, schedule_share, set_schedule
 from specks.training.engine.rehearsal import Rehearsal
 from specks.training.model import Model, ModelSpec
 from specks.training.plan import Plan
@@ -83,6 +83,8 @@ class Learner:
             self._overflows += 1
             return None if self._overflows < _MOST_OVERFLOWS else math.nan
         self._overflows = 0
+        if self._rehearsal:
+            self._rehearsal.pull_back(self.model, schedule_share(recipe, progress))
         self._average.update_parameters(self.model)
         sampler.observe(predictions, batch.targets)
         return loss.item()

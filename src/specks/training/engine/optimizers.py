@@ -107,6 +107,12 @@ def _optimizers_except(
     return [torch.optim.AdamW(groups, rate, (momentum, 0.999), weight_decay=0, fused=True)]
 
 
+def schedule_share(recipe: Recipe, progress: float) -> float:
+    """Returns the share of the learning rate that is left at this share of the budget."""
+    left = 1 - progress if recipe.schedule == "linear" else (1 + math.cos(math.pi * progress)) / 2
+    return recipe.final_share + (1 - recipe.final_share) * left
+
+
 def set_schedule(
     optimizers: list[torch.optim.Optimizer],
     recipe: Recipe,
@@ -118,8 +124,7 @@ def set_schedule(
     rate_share: float = 1,
 ) -> None:
     """The rate falls with the share of the budget that is spent, after a warm-up."""
-    left = 1 - progress if recipe.schedule == "linear" else (1 + math.cos(math.pi * progress)) / 2
-    share = rate_share * (recipe.final_share + (1 - recipe.final_share) * left)
+    share = rate_share * schedule_share(recipe, progress)
     warmup, first_momentum, first_bias_rate = recipe.warmup(steps_per_epoch)
     warm = min(max((step + 1) / warmup, progress / recipe.most_warmup), 1)
     for optimizer in optimizers:

@@ -109,6 +109,15 @@ class Rehearsal(nn.Module):
         flipped = [axis for axis in (1, 2) if rng.random() < 0.5]
         return probes.float().roll(rng.integers(-8, 9, 2).tolist(), (1, 2)).flip(flipped)
 
+    @torch.no_grad()
+    def pull_back(self, model: Model, schedule_share: float) -> None:
+        """Decays weights towards the earlier ones, so that a long training drifts no further."""
+        earlier = dict(self.earlier.named_parameters())
+        by_class = {w for layer in model.network.class_layers() for w in layer.parameters()}
+        for name, own in model.named_parameters():
+            if own not in by_class and name in earlier and own.shape == earlier[name].shape:
+                own.lerp_(earlier[name], self._plan.recipe.rehearsal.pull * schedule_share)
+
     def forward(self, model: Model, step: int) -> Tensor:
         """Returns how far `model` is from the earlier one, on a few of the probes."""
         pixels, earlier = self._draw(step), self.earlier.network

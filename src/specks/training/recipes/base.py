@@ -43,8 +43,9 @@ class RehearsalSettings(StrictModel):
     """How fine-tuning rehearses the earlier classes that the new images lack."""
 
     below_objects: PositiveInt = 30  # A class with fewer training boxes counts as lacking.
-    weight: PositiveFloat = 1.0
+    weight: PositiveFloat = 2.0
     rate_share: float = Field(default=0.2, gt=0, le=1)  # of the learning rate, while rehearsing
+    pull: Share = 0.025  # of the way back to the earlier weights, in a step at the full rate
     batch_share: PositiveFloat = 0.25  # the pixels of a step's probes, against those of its batch
     probes_per_class: int = Field(default=96, ge=2)
     probe_pixels: PositiveInt = 2_000_000  # in all
