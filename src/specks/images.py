@@ -85,6 +85,15 @@ def rescaled(pixels: NDArray, scale: float, out: NDArray | None = None) -> NDArr
     return cv2.resize(pixels, None, out, scale, scale, method)
 
 
+def pyramid(pixels: NDArray, levels: int) -> list[NDArray]:
+    """The pixels and their halvings, `levels` in all. A side of one pixel is not halved."""
+    made = [pixels]
+    while len(made) < levels:
+        last = made[-1]
+        made.append(rescaled(last, 0.5) if min(last.shape[:2]) > 1 else last[:1, :1])
+    return made
+
+
 def sparse(pixels: NDArray, side: int = 256) -> NDArray:
     """An even sample of about `side`² pixels, for cheap statistics."""
     step = max(int((pixels.shape[0] * pixels.shape[1]) ** 0.5 / side), 1)

@@ -30,7 +30,7 @@ def sampler_for(request, samples):
 def test_boxes_follow_their_pixels_through_augmentation(shapes, recipe, changes):
     request = TrainingRequest(recipe=recipe, recipe_options=changes)
     sampler = sampler_for(request, load_dataset(shapes).samples)
-    pixels, (image, xyxy, class_id, *_) = sampler.batch(3, 0.1)
+    pixels, (image, xyxy, class_id, *_), _ = sampler.batch(3, 0.1)
     inner = (
         (xyxy[:, :2] > 2).all(1)
         & (xyxy[:, 2] < pixels.shape[2] - 2)
@@ -65,7 +65,8 @@ def test_a_small_crop_never_teaches_a_long_object_cut_short(shapes):
     for step, is_taught in ((1, False), (4, True)):
         _, xyxy, class_id, ignored, _ = sampler.batch(step, 0).targets
         long = xyxy[(class_id == 1) & ~ignored]
-        assert (len(long) > 3) == is_taught
+        spanning = (long[:, 2:] - long[:, :2]).amax(1) >= sampler.batch(1, 0).pixels.shape[1]
+        assert bool(spanning.any()) == is_taught
 
 
 def ovals(seed):
@@ -82,7 +83,7 @@ def ovals(seed):
 def test_few_objects_are_turned_once_they_recur_and_their_boxes_follow(tmp_path, step, flips):
     samples = load_dataset(write_set(tmp_path, {"train": 3}, ovals)).samples
     request = TrainingRequest(recipe_options={"lighting": 0, "blur": 0, "flips": flips})
-    pixels, targets = sampler_for(request, samples).batch(step, 0.9)
+    pixels, targets, _ = sampler_for(request, samples).batch(step, 0.9)
     inner = (targets.xyxy[:, :2] > 2).all(1) & (targets.xyxy[:, 2:] < 94).all(1)
     slants = []
     for index, box in zip(targets.image[inner], targets.xyxy[inner].numpy(), strict=True):
@@ -98,7 +99,7 @@ def test_few_objects_are_turned_once_they_recur_and_their_boxes_follow(tmp_path,
 def test_every_object_in_a_crop_has_a_box(tmp_path):
     samples = load_dataset(write_set(tmp_path, {"train": 3}, ovals)).samples
     request = TrainingRequest(recipe_options={"lighting": 0, "blur": 0})
-    pixels, targets = sampler_for(request, samples).batch(4001, 0.1)
+    pixels, targets, _ = sampler_for(request, samples).batch(4001, 0.1)
     for index, (x1, y1, x2, y2) in zip(targets.image, targets.xyxy.int(), strict=True):
         pixels[index, max(y1 - 2, 0) : y2 + 3, max(x1 - 2, 0) : x2 + 3] = 0
     assert pixels.max() < 0.5
@@ -141,7 +142,7 @@ def test_a_set_too_large_for_memory_passes_through_a_window(shapes, monkeypatch)
 def test_scale_and_depth_follow_from_the_labels(frame, side, scale, coarsest):
     objects = ObjectStats.of([sample([[0, 0, side, side]], size=frame)] * 5)
     assert working_scale(objects) == scale
-    assert head_strides(objects, scale)[-1] == coarsest
+    assert head_strides(objects, scale, pyramid=True)[-1] == coarsest
 
 
 def test_the_papers_schedule_warms_up_and_then_falls():

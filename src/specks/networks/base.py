@@ -1,15 +1,23 @@
 """What every detection network offers to training and export."""
 
+from itertools import product
+
 from torch import Tensor, nn
 
 
 class Network(nn.Module):
-    """Maps (B, channels, H, W) images to one (B, classes + box values, H/s, W/s) map per stride."""
+    """Maps (B, channels, H, W) images to one (B, classes + box values, H/s, W/s) map per output."""
 
     classes: int
     strides: tuple[int, ...]
+    pyramid_levels = 1
     # How far from a cell's centre a pixel can change it. None if the network pools over everything.
     receptive_radius: int | None
+
+    @property
+    def outputs(self) -> list[tuple[int, int]]:
+        """Each map's pyramid level and stride. An image's answer is in its own level's maps."""
+        return list(product(range(self.pyramid_levels), self.strides))
 
     def distances(self, box_values: Tensor) -> Tensor:
         """(B, box values, ...) to (B, 4, ...): left, top, right and bottom, in strides."""

@@ -1,16 +1,18 @@
 """speck: the default detector, shaped for CPU time.
 
 Only plain convolutions with ReLU, which run near a CPU's peak, and nothing at a stride under 4,
-where time goes into moving memory. Heads and depth follow the sizes of the labelled objects.
+where time goes into moving memory. Heads, depth and the levels of the image pyramid follow the
+sizes of the labelled objects.
 """
 
 import math
-from itertools import pairwise
-from typing import Literal
+from itertools import cycle, pairwise
+from typing import Any, Literal
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.nn import functional
 
 from specks.networks.base import Network
 from specks.networks.blocks import Conv, Residual, upsample
@@ -27,6 +29,7 @@ _PRIOR = 0.01  # the confidence that an untrained cell gives
 
 class SpeckOptions(StrictModel):
     strides: tuple[Stride, ...] = Field(default=(8,), min_length=1)  # of the heads
+    pyramid_levels: int = Field(default=1, ge=1, le=8)
     stem: Stem = "wide"  # the first convolution, to stride 4
     detail: bool = False  # one more convolution at stride 4
     depth: int = Field(default=2, ge=1, le=6)  # convolutions within stride 16
@@ -39,6 +42,20 @@ class SpeckOptions(StrictModel):
 
 def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> Conv:
     return Conv(inputs, outputs, kernel, stride, activation=nn.ReLU)
+
+
+def _last_layer(inputs: int, classes: int) -> nn.Conv2d:
+    layer = nn.Conv2d(inputs, classes + 4, 1)
+    with torch.no_grad():
+        layer.weight.normal_(0, 0.01)
+        layer.get_parameter("bias").fill_(1.5)[:classes] = math.log(_PRIOR / (1 - _PRIOR))
+    return layer
+
+
+def _corrected(last: Any, correction: Any, x: Tensor) -> Tensor:
+    if torch.onnx.is_in_onnx_export():  # The sums fold into constants, and leave one layer.
+        return functional.conv2d(x, last.weight + correction.weight, last.bias + correction.bias)
+    return last(x) + correction(x)
 
 
 class Speck(Network):
@@ -63,20 +80,25 @@ class Speck(Network):
             if stride >= self.strides[0]:
                 self.laterals[str(stride)] = _conv(width[above], width[stride], 1)
         for stride in self.strides:
-            last = nn.Conv2d(width[stride], classes + 4, 1)
-            with torch.no_grad():
-                last.weight.normal_(0, 0.01)
-                last.get_parameter("bias").fill_(1.5)[:classes] = math.log(_PRIOR / (1 - _PRIOR))
+            last = _last_layer(width[stride], classes)
             self.heads[str(stride)] = nn.Sequential(_conv(width[stride], width[stride], 3), last)
+        # A class's look may depend on its size, so each coarser level corrects the shared head.
+        self.pyramid_levels, self.corrections = options.pyramid_levels, nn.ModuleDict()
+        for level, stride in self.outputs[len(self.strides) :]:
+            self.corrections[f"{level}-{stride}"] = nn.Conv2d(width[stride], classes + 4, 1)
+        for weights in self.corrections.parameters():
+            nn.init.zeros_(weights)
         self.receptive_radius = (
             sum(stride * (depth[stride] + 1) for stride in levels) + options.multiple
         )
 
     def class_layers(self) -> list[nn.Conv2d]:
-        return [head[-1] for head in self.heads.values()]  # type: ignore[index]
+        return [*(head[-1] for head in self.heads.values()), *self.corrections.values()]  # type: ignore[index, list-item]
 
     def forward(self, x: Tensor) -> list[Tensor]:
         features = {stride: (x := stage(x)) for stride, stage in self.stages.items()}
         for stride, lateral in reversed(list(self.laterals.items())):
             features[stride] = x = features[stride] + upsample(lateral(x))
-        return [head(features[stride]) for stride, head in self.heads.items()]
+        heads = [(last, first(features[stride])) for stride, (first, last) in self.heads.items()]  # type: ignore[misc]
+        coarser = zip(self.corrections.values(), cycle(heads))
+        return [last(x) for last, x in heads] + [_corrected(h[0], own, h[1]) for own, h in coarser]

@@ -40,6 +40,8 @@ class Tiling(StrictModel):
     tile_wh: tuple[PositiveInt, PositiveInt]
     margin: int  # a tile's findings this close to a cut belong to its neighbour
     exact: bool = False  # the network pools over its whole input, so that size must not change
+    # The frame is also run at half its size, and so on. The graph has outputs for each level.
+    pyramid_levels: int = Field(default=1, ge=1, le=8)
 
 
 class Appearance(StrictModel):

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self, overload
 
 import numpy as np
@@ -119,17 +119,21 @@ class Detector:
         return Detections(xyxy[sure], confidence[sure], class_id[sure], self.class_names)
 
     def _candidates(self, prepared: NDArray, min_logit: float) -> list[NDArray]:
-        tiling = self.card.tiling
-        places = tiles.layout(prepared.shape[1], prepared.shape[0], tiling)
+        levels = enumerate(images.pyramid(prepared, self.card.tiling.pyramid_levels))
+        found = [own for level, pixels in levels for own in self._decoded(pixels, level, min_logit)]
+        return [np.concatenate(column) for column in zip(*found, strict=True)]
+
+    def _decoded(self, pixels: NDArray, level: int, min_logit: float) -> Iterator[tuple]:
+        """Yields each tile's and each head's candidates, in pixels of the prepared frame."""
+        tiling, heads = self.card.tiling, len(self.card.tiling.strides)
+        places = tiles.layout(pixels.shape[1], pixels.shape[0], tiling)
         x, y = places[0]
         at_once = max(_PIXELS_AT_ONCE // (x.stop * y.stop), 1)
-        found = []
         for start in range(0, len(places), at_once):
             batch = places[start : start + at_once]
-            cuts = [tiles.cut(prepared, x, y, tiling.fill) for x, y in batch]
+            cuts = [tiles.cut(pixels, x, y, tiling.fill) for x, y in batch]
             outputs = self.network(np.stack(cuts) if len(cuts) > 1 else cuts[0][None])
-            for stride, maps in zip(tiling.strides, outputs, strict=True):
-                found += [
-                    decode(maps[i], stride, x, y, min_logit) for i, (x, y) in enumerate(batch)
-                ]
-        return [np.concatenate(column) for column in zip(*found, strict=True)]
+            for stride, maps in zip(tiling.strides, outputs[level * heads :], strict=False):
+                for own, (x, y) in zip(maps, batch, strict=True):
+                    xyxy, logit, class_id = decode(own, stride, x, y, min_logit)
+                    yield xyxy * 2**level, logit, class_id

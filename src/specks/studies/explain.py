@@ -55,6 +55,10 @@ def _extents(patches: NDArray) -> NDArray:
 
 def _windows(patches: NDArray, width: int, height: int, tiling: Tiling) -> dict[tuple, list[int]]:
     """The least of the frame in which the boxes are found as in the whole, with their rows."""
+    if tiling.pyramid_levels > 1:  # The coarsest level sees furthest.
+        factor = 2 ** (tiling.pyramid_levels - 1)
+        wider = {name: factor * getattr(tiling, name) for name in ("margin", "multiple")}
+        tiling = tiling.model_copy(update=wider | {"tile_wh": (2**30, 2**30)})
     by_tile, by_reach = defaultdict(list), defaultdict(list)
     for row, extent in enumerate(_extents(patches)):
         x, y = boxes.centres(extent)

@@ -81,7 +81,11 @@ class Model(nn.Module):
         network, spec = self.network, self.spec
         window = spec.architecture.window(network, spec.training_window).model_dump()
         return Tiling(
-            strides=network.strides, multiple=spec.architecture.multiple, fill=spec.fill, **window
+            strides=network.strides,
+            multiple=spec.architecture.multiple,
+            fill=spec.fill,
+            pyramid_levels=network.pyramid_levels,
+            **window,
         )
 
     def detector(self) -> Detector:

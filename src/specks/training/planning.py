@@ -93,11 +93,15 @@ def make_plan(
     recipe_name, recipe = choose_recipe(request)
     objects, how = ObjectStats.of(samples), _preparation(request, recipe, samples, earlier, kept)
     scale, was_pruned = objects.typical_scale(how), bool(earlier and earlier.pruned)
-    suited = architecture.options_for(objects, scale, trained=bool(earlier), pruned=was_pruned)
+    suited = architecture.options_for(
+        objects, scale, trained=bool(earlier), pruned=was_pruned, pyramid=recipe.teaches_pyramids
+    )
     architecture = preset({name: architecture}, "model", name, suited | dict(request.options))
+    if architecture.pyramid.levels > 1 and not recipe.teaches_pyramids:
+        raise SpecksError(f"recipe {recipe_name} cannot train a model with an image pyramid")
     budget = recipe.budget(request.minutes, request.epochs)
     batching = recipe.batching(objects, architecture, how, budget)
-    large_px, seed = objects.large * scale, request.seed or 0
+    large_px, seed = architecture.pyramid.as_seen(objects.large * scale), request.seed or 0
 
     pool = FramePool(samples, how, seed)
     pool.advance(0)

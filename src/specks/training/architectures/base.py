@@ -7,6 +7,7 @@ from specks.networks.base import Network
 from specks.runtime.tiles import round_up
 from specks.settings import StrictModel
 from specks.training.data.object_stats import ObjectStats
+from specks.training.data.pyramid import Pyramid
 from specks.training.losses.base import Loss
 
 if TYPE_CHECKING:
@@ -39,6 +40,10 @@ class Architecture(StrictModel):
     def multiple(self) -> int:
         """The input's sides are multiples of this."""
 
+    @property
+    def pyramid(self) -> Pyramid:
+        return Pyramid()
+
     @abstractmethod
     def network(self, *, classes: int, channels: int) -> Network:
         """Builds the network with random weights."""
@@ -47,9 +52,12 @@ class Architecture(StrictModel):
     def loss(self, network: Network, plan: "Plan") -> Loss: ...
 
     def options_for(
-        self, objects: ObjectStats, scale: float, *, trained: bool, pruned: bool
+        self, objects: ObjectStats, scale: float, *, trained: bool, pruned: bool, pyramid: bool
     ) -> dict[str, object]:
-        """Returns the options that suit the labels, of those that trained weights let change."""
+        """Returns the options that suit the labels, of those that trained weights let change.
+
+        `pyramid` says whether the recipe can teach the levels of an image pyramid.
+        """
         return {}
 
     def crop_side(self, large_px: float) -> float:

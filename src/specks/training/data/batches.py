@@ -15,14 +15,29 @@ from specks.training.losses.base import Predictions
 from specks.training.plan import Plan
 
 
+class Places(NamedTuple):
+    """Where a batch's crops were cut."""
+
+    rows: NDArray  # each crop's frame
+    levels: NDArray  # and the level of its pyramid
+    matrices: NDArray  # (n, 2, 3), from the frame to the crop
+
+
 class Batch(NamedTuple):
     pixels: Tensor  # (B, H, W, C), as shares of white
     targets: Targets
+    places: Places | None = None
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(
-            self.pixels.to(device), Targets(*(column.to(device) for column in self.targets))
-        )
+        targets = Targets(*(column.to(device) for column in self.targets))
+        return Batch(self.pixels.to(device), targets, self.places)
+
+    def own_maps(self, maps: list[Tensor], heads: int) -> list[Tensor]:
+        """Of a network's maps for all pyramid levels, returns those of each picture's own level."""
+        if self.places is None or len(maps) == heads:
+            return maps
+        own = torch.from_numpy(self.places.levels), torch.arange(len(self.pixels))
+        return [torch.stack(maps[head::heads])[own] for head in range(heads)]
 
 
 def for_opencv(matrices: NDArray) -> NDArray:
@@ -40,7 +55,7 @@ class Sampler(ABC):
     def __init__(self, plan: Plan, pool: FramePool, rank: int, ranks: int) -> None:
         self.plan, self.pool, self._rank = plan, pool, rank
         self.size = -(-plan.batch // ranks)
-        self.memory = np.empty((0, 3))
+        self.memory = np.empty((0, 4))
         samples, how = pool.samples, plan.spec.preparation
         scales = np.array([how.scale_for(sample.width, sample.height) for sample in samples])
         self.frames_wh = np.array([(s.width, s.height) for s in samples]) * scales[:, None]
@@ -59,9 +74,11 @@ class Sampler(ABC):
     def load_frames(self, step: int) -> None:
         self.pool.advance(int(step * self._frames_per_step))
 
-    def batch(self, step: int, progress: float) -> Batch:
+    def batch(self, step: int, progress: float, memory: NDArray | None = None) -> Batch:
+        """`memory` is an earlier value of the sampler's own, which may change meanwhile."""
         self.load_frames(step)
-        return self._draw(np.random.default_rng([self.plan.seed, step, self._rank]), step, progress)
+        rng = np.random.default_rng([self.plan.seed, step, self._rank])
+        return self._draw(rng, step, progress, self.memory if memory is None else memory)
 
     def _batch_of(
         self, pixels: NDArray, image: NDArray, xyxy: NDArray, box: NDArray, ignored: NDArray
@@ -83,8 +100,10 @@ class Sampler(ABC):
         """Returns how much to do against overfitting, from 0 to 1."""
         return 0
 
-    def observe(self, predictions: Predictions, targets: Targets) -> None:  # noqa: B027
-        """Receives what the network made of the last batch."""
+    def observe(self, predictions: Predictions, batch: Batch) -> None:  # noqa: B027
+        """Receives what the network made of a batch."""
 
     @abstractmethod
-    def _draw(self, rng: np.random.Generator, step: int, progress: float) -> Batch: ...
+    def _draw(
+        self, rng: np.random.Generator, step: int, progress: float, memory: NDArray
+    ) -> Batch: ...

@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from specks import boxes
-from specks.training.data.batches import Batch, Sampler, for_opencv
+from specks.training.data.batches import Batch, Places, Sampler, for_opencv
 from specks.training.data.mining import find_mistakes
 from specks.training.data.object_stats import ObjectStats
 from specks.training.data.optics import relit, soften
 from specks.training.data.pool import FramePool
-from specks.training.losses.assignment import Targets
 from specks.training.losses.base import Predictions
 from specks.training.plan import Plan
 
@@ -27,14 +26,23 @@ class _Cut(NamedTuple):
     wh: tuple[int, int]
 
 
-class _Places(NamedTuple):
-    rows: NDArray  # each crop's frame
-    matrices: NDArray  # (n, 2, 3), from that frame to the crop
-    columns: NDArray  # (n, 2): the x in the frame between which the crop lies
+class _Anchors(NamedTuple):
+    """What each crop is laid around. Lengths are at working scale."""
+
+    rows: NDArray  # its frame
+    levels: NDArray  # and the level of that frame's pyramid
+    points: NDArray  # (n, 2)
+    extents: NDArray  # (n, 2): the size of what lies there
+    is_object: NDArray
+
+
+def _in_frames(matrices: NDArray, points: NDArray) -> NDArray:
+    """Maps (n, 2, k) points of n crops back to their frames."""
+    return np.linalg.solve(matrices[..., :2], points - matrices[..., 2:])
 
 
 class CropSampler(Sampler):
-    """`memory` holds the frame, x and y of recent mistakes, which are visited again."""
+    """`memory` holds the frame, x, y and pyramid level of recent mistakes, to visit again."""
 
     def __init__(
         self, recipe: "CropRecipe", plan: Plan, pool: FramePool, rank: int, ranks: int
@@ -47,7 +55,8 @@ class CropSampler(Sampler):
         self._frame_weight = np.diff(self._weight_before[self.first])
         # With the frames in one long row, a search finds the few boxes that a crop may show.
         self._widest, rows = sides[:, 0].max(), np.arange(len(pool.samples))
-        self._frame_x = rows * 4 * (self.frames_wh.max() + self._widest + max(plan.input_wh))
+        coarsest_crop = max(plan.input_wh) * 2**plan.spec.architecture.pyramid.levels
+        self._frame_x = rows * 4 * (self.frames_wh.max() + self._widest + coarsest_crop)
         lefts = self.xyxy[:, 0] + self._frame_x.repeat(self.counts)
         self._from_left = lefts.argsort(kind="stable")
         self._lefts = lefts[self._from_left]
@@ -55,8 +64,15 @@ class CropSampler(Sampler):
         objects = ObjectStats.of(pool.samples)
         self._scarcity, self._turn = objects.scarcity, plan.transposes * objects.most_turn
 
+        # Background crops go half by each level's area, and half by its share of the objects.
+        self._pyramid = pyramid = plan.spec.architecture.pyramid
+        own_level, areas = pyramid.level_for(sides.max(1)), 0.25 ** np.arange(pyramid.levels)
+        objects_at = np.bincount(own_level, minlength=pyramid.levels)
+        self._level_shares = (areas / areas.sum() + objects_at / objects_at.sum()) / 2
+        sides = sides / 2 ** own_level[:, None]
+
         rng, cut = np.random.default_rng(plan.seed), _Cut(plan.batch, plan.input_wh)
-        trials = [self._boxes(self._place(rng, rows, cut), cut)[3] for _ in range(8)]
+        trials = [self._boxes(self._place(rng, rows, cut, self.memory), cut)[3] for _ in range(8)]
         objects_per_step = max(np.mean([(~ignored).sum() for ignored in trials]), 1)
         self.steps_per_epoch = math.ceil(self.is_object.sum() / objects_per_step)
         thin = np.percentile(sides.min(1), 20)
@@ -76,15 +92,15 @@ class CropSampler(Sampler):
         )
 
     def _anchors(
-        self, rng: np.random.Generator, held: NDArray, count: int
-    ) -> tuple[NDArray, NDArray, NDArray]:
-        """Returns each crop's frame, a point in it, and the size of the object there."""
+        self, rng: np.random.Generator, held: NDArray, zoom: NDArray, memory: NDArray
+    ) -> _Anchors:
+        count = len(zoom)
         rows = held[rng.integers(len(held), size=count)]
+        levels = rng.choice(self._pyramid.levels, count, p=self._level_shares)
         points, extents = rng.random((count, 2)) * self.frames_wh[rows], np.zeros((count, 2))
-        kind = rng.random(count)
-        frame_weight = self._frame_weight[held].cumsum()
-        if frame_weight[-1] > 0:
-            near = kind < self._recipe.near_objects
+        kind, frame_weight = rng.random(count), self._frame_weight[held].cumsum()
+        near = (kind < self._recipe.near_objects) & (frame_weight[-1] > 0)
+        if near.any():
             rows[near] = held[
                 frame_weight.searchsorted(rng.random(near.sum()) * frame_weight[-1], "right")
             ]
@@ -94,32 +110,51 @@ class CropSampler(Sampler):
             )
             box = np.minimum(chosen, len(self.xyxy)) - 1
             points[near], extents[near] = self._centres[box], self._sides[box]
-        if len(self.memory):
-            mistakes = self.memory[rng.integers(len(self.memory), size=count)]
+            levels[near] = self._pyramid.level_for((extents * zoom)[near].max(1), rng)
+        if len(memory):
+            mistakes = memory[rng.integers(len(memory), size=count)]
             is_held = np.isin(mistakes[:, 0].astype(int), held)
             again = is_held & (kind > 1 - self._recipe.near_mistakes)
-            rows[again], points[again] = mistakes[again, 0], mistakes[again, 1:]
-            extents[again] = self.plan.large_px
-        return rows, points, extents
+            rows[again], levels[again] = mistakes[again, 0], mistakes[again, 3]
+            points[again] = mistakes[again, 1:3]
+            extents[again] = self.plan.large_px * 2 ** levels[again, None]
+        return _Anchors(rows, levels, points, extents, near)
+
+    def _corners(self, rng: np.random.Generator, anchors: _Anchors, window: NDArray) -> NDArray:
+        """Returns the top left corner of each `window`, in pixels of its pyramid level."""
+        recipe, count, shrink = self._recipe, len(window), 2 ** anchors.levels[:, None]
+        extents = anchors.extents / shrink
+        offsets = rng.uniform(-0.5, 0.5, (count, 2)) * np.maximum(window - extents, window / 4)
+        is_cut = anchors.is_object & (rng.random(count) < recipe.cut_share)
+        across = is_cut[:, None] & (rng.integers(2, size=(count, 1)) == (0, 1))
+        at_edge = window / 2 - extents * rng.uniform(-0.1, 0.4, (count, 1))
+        offsets = np.where(across, np.sign(offsets) * at_edge, offsets)
+        overhang = rng.integers(self.plan.spec.architecture.multiple, size=(count, 1))
+        overhang *= rng.random((count, 1)) < recipe.overhang_share
+        slack = np.floor(self.frames_wh[anchors.rows] / shrink) - window
+        corners = anchors.points / shrink - window / 2 + offsets
+        return corners.clip(
+            np.minimum(slack, 0) - overhang, np.maximum(slack, 0) + overhang
+        ).round()
 
     def _place(
-        self, rng: np.random.Generator, held: NDArray, cut: _Cut, regularization: float = 0
-    ) -> _Places:
+        self,
+        rng: np.random.Generator,
+        held: NDArray,
+        cut: _Cut,
+        memory: NDArray,
+        regularization: float = 0,
+    ) -> Places:
         recipe, count, crop_wh = self._recipe, cut.crops, np.array(cut.wh)
-        rows, points, extents = self._anchors(rng, held, count)
         stretch = rng.uniform(-1, 1, (count, 1)) + rng.uniform(-0.3, 0.3, (count, 2))
         is_resampled = rng.random((count, 1)) >= recipe.unzoomed_share
         zoom = np.where(
             is_resampled, (1 + recipe.zoom * (1 + recipe.more_zoom * regularization)) ** stretch, 1
         )
+        anchors = self._anchors(rng, held, zoom, memory)
         swapped = (rng.random(count) < 0.5) & self.plan.transposes
         window = np.where(swapped[:, None], crop_wh[::-1], crop_wh) / zoom
-        room = np.maximum(window - extents, 0.25 * window)
-        corner = points - window / 2 + rng.uniform(-0.5, 0.5, (count, 2)) * room
-        slack = self.frames_wh[rows] - window
-        corner = corner.clip(
-            np.minimum(slack, 0) - recipe.overhang_px, np.maximum(slack, 0) + recipe.overhang_px
-        ).round()
+        centre = (self._corners(rng, anchors, window) + window / 2)[..., None]
 
         flipped = (rng.random((count, 2)) < 0.5) & recipe.flips
         linear = np.where(flipped, -zoom, zoom)[:, None] * np.eye(2)
@@ -127,43 +162,56 @@ class CropSampler(Sampler):
         angle = self._turn * regularization * rng.uniform(-1, 1, count) * is_resampled[:, 0]
         cos, sin = np.cos(angle), np.sin(angle)
         linear = np.array([[cos, -sin], [sin, cos]]).transpose(2, 0, 1) @ linear
-        centre = (corner + window / 2)[..., None]
-        matrices = np.concatenate([linear, crop_wh[:, None] / 2 - linear @ centre], 2)
-        radius = np.hypot(*window.T)[:, None] / 2
-        return _Places(rows, matrices, centre[:, 0] + radius * (-1, 1))
+        shift = crop_wh[:, None] / 2 - linear @ centre
+        matrices = np.concatenate([linear / 2 ** anchors.levels[:, None, None], shift], 2)
+        return Places(anchors.rows, anchors.levels, matrices)
 
-    def _boxes(self, places: _Places, cut: _Cut) -> tuple[NDArray, NDArray, NDArray, NDArray]:
-        """Returns each visible box's crop, corners there and row, and whether it is ignored."""
-        span = self._frame_x[places.rows, None] + places.columns - (self._widest, 0)
+    def _boxes(self, places: Places, cut: _Cut) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+        """Returns each box's crop, corners there and row, and whether it is ignored.
+
+        A box that is far too large or too small for its crop's level is background there.
+        """
+        corners = np.array([[0, 1, 0, 1], [0, 0, 1, 1]]) * np.array(cut.wh)[:, None]
+        x = _in_frames(places.matrices, corners)[:, 0]
+        span = self._frame_x[places.rows, None] + np.c_[x.min(1) - self._widest, x.max(1)]
         image, place = boxes.expand_ranges(*self._lefts.searchsorted(span).T)
-        box = self._from_left[place]
+        box, level = self._from_left[place], places.levels[image]
         linear, shift = places.matrices[image, :, :2], places.matrices[image, :, 2]
         centres = np.einsum("nij,nj->ni", linear, self._centres[box]) + shift
         # A box turns as the ellipse within it does, since turning its corners would inflate it.
-        half = np.einsum("nij,nj->ni", linear**2, self._sides[box] ** 2) ** 0.5 / 2
-        xyxy = np.c_[centres - half, centres + half]
-        shown = boxes.clip(xyxy, *cut.wh)
+        sides = np.einsum("nij,nj->ni", linear**2, self._sides[box] ** 2) ** 0.5
+        shown = boxes.clip(np.c_[centres - sides / 2, centres + sides / 2], *cut.wh)
         # An object longer than a whole crop counts as far as it could be seen.
-        visible = boxes.area(shown) / np.minimum(boxes.sides(xyxy), self.plan.input_wh).prod(1)
-        ignored = (visible < self._recipe.min_visible) | ~self.is_object[box]
-        seen = visible > 0
-        return image[seen], shown[seen], box[seen], ignored[seen]
+        visible = boxes.area(shown) / np.minimum(sides, self.plan.input_wh).prod(1)
+        takes, length, in_view = self._pyramid.takes, sides.max(1), boxes.sides(shown).max(1)
+        counts = (visible >= self._recipe.min_visible) & self.is_object[box]
+        counts &= takes(length, level) & takes(in_view, level, nearly=True)
+        if cut.wh != self.plan.input_wh:  # A small crop does not say how far an object goes on.
+            counts &= (boxes.sides(shown) < cut.wh).all(1)
+        # The end of a long object looks like a short one that the frame cuts.
+        is_an_end = takes(in_view, level) & (in_view < min(cut.wh) - 1)
+        kept = (visible > 0) & (
+            takes(length, level, nearly=True) | is_an_end | ~self.is_object[box]
+        )
+        return image[kept], shown[kept], box[kept], ~counts[kept]
 
-    def _draw(self, rng: np.random.Generator, step: int, progress: float) -> Batch:
+    def _draw(self, rng: np.random.Generator, step: int, progress: float, memory: NDArray) -> Batch:
         is_small = progress < self._recipe.small_until and step % self._recipe.whole_every
-        cut, frames = self._small if is_small else self._whole, self.pool.frames
-        self._last = places = self._place(rng, self.pool.rows, cut, self.regularization(step))
-        placed = zip(places.rows.tolist(), for_opencv(places.matrices), strict=True)
-        crops = np.stack([self.warp(frames[row], matrix, cut.wh) for row, matrix in placed])
+        cut = self._small if is_small else self._whole
+        places = self._place(rng, self.pool.rows, cut, memory, self.regularization(step))
+        from_levels = places.matrices.copy()
+        from_levels[..., :2] *= 2 ** places.levels[:, None, None]
+        sources = map(self.pool.at_level, places.rows.tolist(), places.levels.tolist())
+        placed = zip(sources, for_opencv(from_levels), strict=True)
+        crops = np.stack([self.warp(pixels, matrix, cut.wh) for pixels, matrix in placed])
         soften(crops, self._recipe.blurred_share, self._most_blur, rng)
         pixels = relit(crops, self.plan.spec, self._recipe, rng)
-        return self._batch_of(pixels, *self._boxes(places, cut))
+        return self._batch_of(pixels, *self._boxes(places, cut))._replace(places=places)
 
-    def observe(self, predictions: Predictions, targets: Targets) -> None:
-        mistakes = find_mistakes(predictions, targets, self._recipe)
+    def observe(self, predictions: Predictions, batch: Batch) -> None:
+        assert batch.places
+        mistakes = find_mistakes(predictions, batch.targets, self._recipe)
         image, points = (part.cpu().numpy() for part in mistakes)
-        rows, matrices = self._last.rows[image], self._last.matrices[image]
-        in_frame = np.linalg.solve(matrices[..., :2], points[..., None] - matrices[..., 2:])
-        self.memory = np.r_[self.memory, np.c_[rows, in_frame[..., 0]]][
-            -self._recipe.mistakes_kept :
-        ]
+        rows, levels, matrices = (column[image] for column in batch.places)
+        latest = np.c_[rows, _in_frames(matrices, points[..., None])[..., 0], levels]
+        self.memory = np.r_[self.memory, latest][-self._recipe.mistakes_kept :]

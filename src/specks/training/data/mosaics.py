@@ -99,7 +99,7 @@ class MosaicSampler(Sampler):
             xyxy, rows = xyxy[shown], rows[shown]
         return _Picture(pixels, xyxy, rows)
 
-    def _draw(self, rng: np.random.Generator, step: int, progress: float) -> Batch:
+    def _draw(self, rng: np.random.Generator, step: int, progress: float, memory: NDArray) -> Batch:
         epoch, position = divmod(step, self.steps_per_epoch)
         order = np.random.default_rng([self.plan.seed, epoch]).permutation(self.pool.rows)
         start = position * self.plan.batch + self._rank * self.size

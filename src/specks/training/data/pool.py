@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from specks import images
 from specks.datasets.dataset import Sample
 from specks.runtime.card import Preparation
 from specks.threads import map_ahead
@@ -30,7 +31,14 @@ class FramePool:
         self._replaced: int | None = None
         self.rows = np.empty(0, int)
         self.frames: dict[int, NDArray] = {}
+        self._pyramids: dict[int, list[NDArray]] = {}
         self.fingerprints: set[str] = set()  # of every frame loaded so far
+
+    def at_level(self, row: int, level: int) -> NDArray:
+        """Returns a held frame, halved `level` times."""
+        if len(self._pyramids.get(row, ())) <= level:
+            self._pyramids[row] = images.pyramid(self.frames[row], level + 1)
+        return self._pyramids[row][level]
 
     def advance(self, replaced: int) -> None:
         replaced = replaced if self.capacity < len(self.samples) else 0
@@ -41,6 +49,7 @@ class FramePool:
         wanted = set(self.rows.tolist())
         for row in self.frames.keys() - wanted:
             del self.frames[row]
+            self._pyramids.pop(row, None)
         missing = sorted(wanted - self.frames.keys())
         loaded = map_ahead(lambda row: load_prepared(self.samples[row], self.how), missing)
         for row, (pixels, identity) in zip(missing, loaded, strict=True):

@@ -11,6 +11,7 @@ from torch.optim.swa_utils import PARAM_LIST, AveragedModel, get_ema_multi_avg_f
 
 from specks.threads import keep_freed_memory
 from specks.training.data.pool import FramePool
+from specks.training.data.prefetch import Prefetcher
 from specks.training.engine.distributed import DistributedContext
 from specks.training.engine.optimizers import optimizers_for, schedule_share, set_schedule
 from specks.training.engine.rehearsal import Rehearsal
@@ -40,6 +41,7 @@ class Learner:
     ) -> None:
         self.model, self.plan, self._device = model.to(context.device), plan, context.device
         self.sampler = plan.recipe.sampler(plan, pool, context.rank, context.world_size)
+        self.batches = Prefetcher(self.sampler)
         self._shared = context.wrap(model)
         self._average = AveragedModel(model, multi_avg_fn=self._blend, use_buffers=True)
         self.averaged = cast(Model, self._average.module).requires_grad_(False).eval()
@@ -67,13 +69,14 @@ class Learner:
             regularization=sampler.regularization(step),
             rate_share=recipe.rehearsal.rate_share if self._rehearsal else 1,
         )
-        batch = sampler.batch(step, progress).to(self._device)
+        batch = self.batches.batch(step, progress).to(self._device)
         # An overflow in the forward pass also spoils running statistics, which are then put back.
         may_overflow = self._scaler.is_enabled()
         buffers = [*self.model.buffers(), *self._loss.buffers()] if may_overflow else []
         before = [buffer.clone() for buffer in buffers]
         with torch.autocast(self._device.type, self._dtype, enabled=self._dtype is not None):
             maps = self._shared(batch.pixels)
+        maps = batch.own_maps(maps, len(self.model.network.strides))
         loss, predictions = self._loss(maps, batch.targets)
         if self._rehearsal:
             loss = loss + self._rehearsal(self.model, step)
@@ -86,7 +89,7 @@ class Learner:
         if self._rehearsal:
             self._rehearsal.pull_back(self.model, schedule_share(recipe, progress))
         self._average.update_parameters(self.model)
-        sampler.observe(predictions, batch.targets)
+        sampler.observe(predictions, batch)
         return loss.item()
 
     def _update_weights(self) -> bool:
@@ -116,7 +119,8 @@ class Learner:
         } | ({"rehearsal": self._rehearsal} if self._rehearsal else {})
 
     def state(self) -> dict[str, Tensor]:
-        tensors = {"memory": torch.from_numpy(self.sampler.memory)}
+        memories = {"memory": self.sampler.memory, "prefetch_memory": self.batches.memory}
+        tensors = {name: torch.tensor(memory) for name, memory in memories.items()}
         for name, module in self._modules().items():
             tensors |= prefixed(module.state_dict(), f"{name}/")
         for number, optimizer in enumerate(self._optimizers):
@@ -127,6 +131,7 @@ class Learner:
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
         self.sampler.memory = tensors["memory"].numpy()
+        self.batches.memory = tensors["prefetch_memory"].numpy()
         if scaler := section(tensors, "scaler/"):  # A run that began on a CPU has none.
             self._scaler.load_state_dict({key: value.item() for key, value in scaler.items()})
         for name, module in self._modules().items():

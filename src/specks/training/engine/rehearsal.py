@@ -122,12 +122,12 @@ class Rehearsal(nn.Module):
         """Returns how far `model` is from the earlier one, on a few of the probes."""
         pixels, earlier = self._draw(step), self.earlier.network
         # The probes must not move BatchNorm's statistics, and detection uses the running ones.
-        own_maps = dict(zip(model.network.strides, model.eval()(pixels), strict=True))
+        own_maps = dict(zip(model.network.outputs, model.eval()(pixels), strict=True))
         model.train()
         pairs = [
-            (model.network.readout(own_maps[stride]), earlier.readout(level))
-            for stride, level in zip(earlier.strides, self.earlier(pixels), strict=True)
-            if stride in own_maps
+            (model.network.readout(own_maps[output]), earlier.readout(level))
+            for output, level in zip(earlier.outputs, self.earlier(pixels), strict=True)
+            if output in own_maps
         ]
         own, wanted = (
             torch.cat([level.flatten(2) for level in side], 2) for side in zip(*pairs, strict=True)

@@ -1,6 +1,7 @@
 """A training from start to finish: set-up, the loop, and the stages that make the model file."""
 
 import time
+from contextlib import closing
 from dataclasses import replace
 from itertools import compress
 
@@ -151,8 +152,8 @@ class Trainer:
         model = storage.model_from(plan.spec, section(tensors, "model/"))
         learner = Learner(model, plan, pool, self._context, rehearsal)
         learner.restore(tensors)
-        # The export needs the last step's frames, even if no step is left to take.
-        learner.sampler.load_frames(max(record.state.step - 1, 0))
+        # The export needs frames, even if no step is left to take.
+        learner.sampler.load_frames(record.state.step)
         self._train(record, learner)
 
     def _train(self, record: Checkpoint, learner: Learner) -> None:
@@ -182,7 +183,8 @@ class Trainer:
             save(record.state)
             self._run.mark_current()
         loop = Loop(learner, validation, context, record.state, self._control, save)
-        loop.run()
+        with closing(learner.batches):
+            loop.run()
         if context.is_main:
             exporter = ModelExporter(learner.best.cpu(), pool, validation, int8=plan.int8)
             self._finish(record_at(loop.state), learner, validation, exporter)
@@ -243,6 +245,8 @@ def _facts(learner: Learner, validation: Validation) -> dict[str, object]:
     scale = f"long side {how.long_side} px" if how.long_side else f"scale {how.scale:g}"
     gamma = f", gamma {how.gamma:g}" if how.gamma != 1 else ""
     strides = ", ".join(map(str, model.network.strides))
+    if model.network.pyramid_levels > 1:
+        strides += f", on {model.network.pyramid_levels} pyramid levels"
     colour = "grey" if how.channels == 1 else "colour"
     return {
         "Model": f"{plan.spec.name}, {parameters:,} parameters, strides {strides}",

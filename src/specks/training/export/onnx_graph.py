@@ -28,7 +28,10 @@ def _tile(model: Model, frame: NDArray, columns: int, rows: int) -> NDArray:
 def export(model: Model, frame: NDArray) -> tuple[bytes, Session]:
     """Returns the graph and a session of it, checked against PyTorch on a prepared `frame`."""
     deployed, graph = Deployed(model), io.BytesIO()
-    outputs = [f"stride{stride}" for stride in model.network.strides]
+    outputs = [
+        f"stride{stride}" + f"_level{level}" * bool(level)
+        for level, stride in model.network.outputs
+    ]
     axes = {name: {0: "tiles", 2: f"{name}_rows", 3: f"{name}_columns"} for name in outputs}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about tracing, which the check below covers

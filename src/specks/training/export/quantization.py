@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from specks import boxes
+from specks import boxes, images
 from specks.datasets.dataset import Sample
 from specks.runtime import tiles
 from specks.runtime.card import ModelCard
@@ -27,6 +27,7 @@ def calibration_tiles(
     """Yields one tile of each prepared frame, cut around an object if the frame has one."""
     tiling, white, rng = card.tiling, card.preparation.white, np.random.default_rng(0)
     for number, (sample, prepared) in enumerate(frames):
+        prepared = images.pyramid(prepared, 1 + number % tiling.pyramid_levels)[-1]
         size = np.array(prepared.shape[1::-1])
         wanted = np.minimum(size, _TILE_SIDE if tiling.margin else size)
         sides = (

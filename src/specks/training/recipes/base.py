@@ -1,7 +1,7 @@
 """What training asks of a recipe, and the settings that all recipes have."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
@@ -71,6 +71,8 @@ class Recipe(StrictModel):
     least_gain: Share = 0.001  # in the mean of mAP50 and mAP50-95
     checkpoint_margin: Share = 0.015  # by which an earlier checkpoint must beat the last one
     focal_loss: FocalLossSettings = FocalLossSettings()
+
+    teaches_pyramids: ClassVar[bool] = False
     forget: bool = False  # whether fine-tuning takes only the weights from the earlier run
     rehearsal: RehearsalSettings = RehearsalSettings()
 

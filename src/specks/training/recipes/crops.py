@@ -60,14 +60,16 @@ class CropRecipe(Recipe):
     batch_pixels: PositiveInt = 300_000
     batch_grows_from_minutes: PositiveFloat = 0.75
 
-    min_visible: Share = 0.7  # An object with less of it in the crop is ignored.
+    teaches_pyramids = True
+
+    # A crop's edge stands in for the frame's, so that an object which the frame cuts is found.
+    min_visible: Share = 0.4  # An object with less of it in the crop is ignored.
+    cut_share: Share = 0.12  # of the crops near an object, whose edge is laid across it
     unzoomed_share: Share = 0.25  # Resampling softens a crop, and detection sees sharp frames.
-    overhang_px: NonNegativeFloat = 8  # past the frame's edge, as the padding at detection is
+    overhang_share: Share = 0.4  # These may reach past the frame, as the padding at detection does.
     blurred_share: Share = 0.2
     most_blur_px: NonNegativeFloat = 1.5  # a sigma
-    textured_px: PositiveFloat = (
-        64  # Larger objects are often known by their grain, so get no blur.
-    )
+    textured_px: PositiveFloat = 64  # Larger objects are known by their grain, so get no blur.
     exposed_share: Share = 0.5
     exposure: NonNegativeFloat = 1.8  # times `lighting`: by default from 1/1.45 to 1.45
 
@@ -100,7 +102,9 @@ class CropRecipe(Recipe):
         self, objects: ObjectStats, architecture: Architecture, how: Preparation, budget: Budget
     ) -> Batching:
         scale = objects.typical_scale(how)
-        side = self.crop or architecture.crop_side(objects.large * scale)
+        side = self.crop or architecture.crop_side(
+            architecture.pyramid.as_seen(objects.large * scale)
+        )
         width, height = (
             round_up(min(side, most), architecture.multiple)
             for most in objects.frames_wh.max(0) * scale
