@@ -83,9 +83,9 @@ def test_five_good_frames_find_a_rag(backbone, tmp_path, shape, how):
 
 
 def test_the_graph_gives_the_distances_of_a_search_in_float(backbone, built):
-    frame = cv2.circle(plain(9), (70, 120), 40, 220, -1)
-    pixels = network_input(frame, 255, built.settings.input_wh)
-    features = dinov2.PatchFeatures(backbone, 10, 10)(torch.from_numpy(pixels)).numpy()
+    frame = cv2.circle(plain(9, (170, 330)), (70, 120), 40, 220, -1)
+    pixels = network_input(frame, 255, built.settings)
+    features = dinov2.PatchFeatures(backbone)(torch.from_numpy(pixels)).numpy()
     expected = 1 - (features @ without_search(built.graph)[1].T).max(2)
     assert Session(built.graph, "memory")(pixels)[0] == pytest.approx(expected, abs=0.02)
 

@@ -8,7 +8,6 @@ import torch
 from huggingface_hub import snapshot_download
 from safetensors.torch import load_file
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
-from timm.layers import resample_abs_pos_embed
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
@@ -79,14 +78,17 @@ def load_dinov2(folder: StrPath | None, blocks: int) -> VisionTransformer:
 class PatchFeatures(nn.Module):
     """Maps (1, H, W, 3) shares of white to (rows, columns, features) vectors of unit length."""
 
-    def __init__(self, model: VisionTransformer, rows: int, columns: int) -> None:
+    def __init__(self, model: VisionTransformer) -> None:
         super().__init__()
-        self.model, self.grid = model, [rows, columns]
-        self.positions = resample_abs_pos_embed(model.pos_embed, self.grid)  # type: ignore[arg-type]
+        self.embed, self.blocks = model.patch_embed.proj, model.blocks
+        tensors, grid = model.state_dict(), model.patch_embed.grid_size
+        self.first_token = tensors["cls_token"] + tensors["pos_embed"][:, :1]
+        self.positions = tensors["pos_embed"][:, 1:].mT.reshape(1, -1, *grid).contiguous()
         self.mean, self.spread = map(torch.tensor, (IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        x = self.model.patch_embed.proj(((pixels - self.mean) / self.spread).permute(0, 3, 1, 2))
-        x = torch.cat([self.model.cls_token, x.flatten(2).transpose(1, 2)], 1) + self.positions  # type: ignore[list-item]
-        x = self.model.blocks(x)[0, 1:]
-        return nn.functional.normalize(x, dim=1).reshape(*self.grid, -1)
+        x = self.embed(((pixels - self.mean) / self.spread).permute(0, 3, 1, 2))
+        _, width, rows, columns = x.shape
+        x = x + nn.functional.interpolate(self.positions, (rows, columns), mode="bilinear")
+        x = self.blocks(torch.cat([self.first_token, x.flatten(2).transpose(1, 2)], 1))
+        return nn.functional.normalize(x[0, 1:], dim=1).reshape(rows, columns, width)

@@ -4,6 +4,7 @@ Its graph describes each patch of the shrunken frame with pretrained features, a
 distance to the nearest patch of a good frame, as in PatchCore (Roth et al., 2022).
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -20,7 +21,13 @@ _MOST_REGIONS = 8
 
 
 class PatchMemorySettings(StrictModel):
-    input_wh: tuple[PositiveInt, PositiveInt]  # Every frame is resized to this.
+    patches: PositiveInt  # Every frame is resized to about this many, and keeps its shape.
+    patch_px: PositiveInt
+
+    def input_wh(self, width: int, height: int) -> tuple[int, int]:
+        short = max(round(math.sqrt(self.patches * min(width, height) / max(width, height))), 1)
+        sides = self.patches // short * self.patch_px, short * self.patch_px
+        return sides if width > height else sides[::-1]
 
 
 class Regions(NamedTuple):
@@ -30,11 +37,12 @@ class Regions(NamedTuple):
     distance: NDArray  # (n,), from 0 for a patch that is in the memory, up to 2
 
 
-def network_input(prepared: NDArray, white: int, input_wh: tuple[int, int]) -> NDArray:
+def network_input(prepared: NDArray, white: int, settings: PatchMemorySettings) -> NDArray:
     """Returns the frame as (1, H, W, 3) shares of `white`.
 
     A very large frame is sampled before it is averaged, so the cost does not grow with the camera.
     """
+    input_wh = settings.input_wh(*prepared.shape[1::-1])
     ratio = max(np.divide(prepared.shape[1::-1], input_wh))
     factor = 2 ** int(np.log2(ratio).round().clip(0, _MOST_HALVINGS))
     sampled = cv2.resize(prepared, (input_wh[0] * factor, input_wh[1] * factor))
@@ -75,7 +83,7 @@ class PatchMemory:
 
     def distances(self, prepared: NDArray, white: int) -> NDArray:
         """Returns each patch's distance to the nearest good one, as (rows, columns)."""
-        return self._network(network_input(prepared, white, self.settings.input_wh))[0]
+        return self._network(network_input(prepared, white, self.settings))[0]
 
     def find(self, prepared: NDArray, white: int, width: int, height: int) -> Regions:
         """Searches a prepared frame, whose original was `width` by `height`."""

@@ -20,19 +20,23 @@ from specks.training.export.quantization import constants_folded
 _FEATURES, _MEMORY = "features", "memory"
 
 
-def features_graph(network: torch.nn.Module, input_wh: tuple[int, int]) -> bytes:
+def features_graph(network: torch.nn.Module, patch_px: int) -> bytes:
     """Exports a network from pixels to unit vectors. It needs no frames to measure ranges on."""
     graph = io.BytesIO()
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Tracing is safe, since the input has one size.
+        warnings.simplefilter("ignore")  # They are about tracing, which a test covers.
         torch.onnx.export(
             network,
-            (torch.zeros(1, *input_wh[::-1], 3),),
+            (torch.zeros(1, 2 * patch_px, 3 * patch_px, 3),),
             graph,  # type: ignore[arg-type]
             dynamo=False,
             opset_version=OPSET,
             input_names=["pixels"],
             output_names=[_FEATURES],
+            dynamic_axes={
+                "pixels": {1: "height", 2: "width"},
+                _FEATURES: {0: "rows", 1: "columns"},
+            },
         )
     model = constants_folded(graph.getvalue())
     from onnxruntime.quantization import quantize_dynamic

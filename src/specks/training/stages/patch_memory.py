@@ -40,16 +40,8 @@ class BuiltMemory(NamedTuple):
     settings: PatchMemorySettings
 
 
-def _grid(samples: list[Sample], patches: int) -> tuple[int, int]:
-    """Returns the rows and columns of patches that suit the frames' usual shape."""
-    aspect = float(np.median([sample.width / sample.height for sample in samples]))
-    short = max(round(math.sqrt(patches / max(aspect, 1 / aspect))), 1)
-    long = max(patches // short, 1)
-    return (short, long) if aspect > 1 else (long, short)
-
-
 def _views(
-    samples: list[Sample], how: Preparation, input_wh: tuple[int, int], count: int, seed: int
+    samples: list[Sample], how: Preparation, settings: PatchMemorySettings, count: int, seed: int
 ) -> Iterator[NDArray]:
     """Yields inputs of the frames in random order, and then of slightly cropped copies."""
 
@@ -61,7 +53,7 @@ def _views(
             cuts = np.random.default_rng([seed, number]).uniform(0, 0.04, (2, 2)) * size
             (top, left), (bottom, right) = cuts[0].astype(int), size - cuts[1].astype(int)
             prepared = prepared[top:bottom, left:right]
-        return network_input(prepared, how.white, input_wh)
+        return network_input(prepared, how.white, settings)
 
     order = np.random.default_rng(seed).permutation(len(samples))
     return map_ahead(view, enumerate(islice(cycle(order), count)))
@@ -87,13 +79,12 @@ def build_patch_memory(
     if isinstance(start, BuiltMemory):
         (features, known), settings = without_search(start.graph), start.settings
     else:
-        (rows, columns), side = _grid(good, recipe.patches), start.patch_embed.patch_size[0]
-        input_wh = columns * side, rows * side
-        settings = PatchMemorySettings(input_wh=input_wh)
-        features = features_graph(PatchFeatures(start, rows, columns), input_wh)
+        patch_px = start.patch_embed.patch_size[0]
+        settings = PatchMemorySettings(patches=recipe.patches, patch_px=patch_px)
+        features = features_graph(PatchFeatures(start), patch_px)
         known = np.empty((0, start.embed_dim), np.float32)
     session, described = Session(features, "the patch features"), []
-    for pixels in _views(good, how, settings.input_wh, recipe.views, seed):
+    for pixels in _views(good, how, settings, recipe.views, seed):
         described.append(session(pixels)[0].reshape(-1, known.shape[1]))
         if len(described) >= _LEAST_VIEWS and time.monotonic() > deadline:
             break
