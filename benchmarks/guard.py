@@ -31,7 +31,6 @@ from specks.guard.settings import StationSettings
 from specks.guard.simulated_plc import SimulatedPlc
 from specks.guard.verdicts import Fault
 from specks.line.records.database import Database
-from specks.runtime.image_stats import image_stats, trouble_with
 from specks.settings import read_settings
 from specks.simulation.guard import foreign
 from specks.simulation.guard.dataset import simulate as simulate_guard
@@ -68,8 +67,8 @@ def bags() -> None:
         lambda n: unseen(n, [foreign.FILING] * 50 * (n >= 300)), range(320)
     ):
         samples.append(Sample(Path(), "", *foreign.SIZE, xyxy, class_id))
-        look = image_stats(detectors["bags"].prepare(Frame(pixels, "")), 255)
-        faults += trouble_with(look, card.appearance.least, card.appearance.most) is not None
+        prepared = detectors["bags"].prepare(Frame(pixels, ""))
+        faults += card.appearance.fit(prepared, 255, foreign.SIZE).distance > card.appearance.limit
         for name, detector in detectors.items():
             findings[name].append(detector(pixels, min_confidence=0.05))
     rows = []

@@ -5,7 +5,6 @@ from concurrent.futures import Future
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from specks import boxes
 from specks.guard.findings import Finding, counted_once, findings_in
@@ -14,7 +13,6 @@ from specks.guard.settings import StationCamera
 from specks.guard.verdicts import Fault, InspectionResult
 from specks.line.cameras import Frozen, Grabbed
 from specks.runtime.detector import Detector
-from specks.runtime.image_stats import image_stats, trouble_with
 from specks.sources.camera import CameraLost
 from specks.sources.frame import Frame
 
@@ -42,36 +40,29 @@ class Inspector:
         stated = camera.stated_size
         return [stated] if stated else self.detector.card.appearance.sizes_wh
 
-    def _require_normal(self, prepared: NDArray) -> None:
-        card = self.detector.card
-        stats = image_stats(prepared, card.preparation.white)
-        if trouble := trouble_with(stats, card.appearance.least, card.appearance.most):
-            raise _Unfit(_TROUBLES[trouble[0]], trouble[1])
-
     def findings(self, index: int, frame: Frame) -> list[Finding]:
         camera, detector = self._cameras[index], self.detector
-        size = frame.width, frame.height
-        if size not in (sizes := self.sizes(camera)):
+        size, normal = (frame.width, frame.height), detector.card.appearance
+        if not (size == camera.stated_size if camera.stated_size else normal.has_size(*size)):
             raise _Unfit(
                 Fault.WRONG_SIZE,
                 "the frame is {}×{}, not {}×{}; if that is right, set `size`".format(
-                    *size, *sizes[0]
+                    *size, *self.sizes(camera)[0]
                 ),
             )
         region = boxes.clip(np.array(camera.region or (0, 0, *size)), *size)
         if boxes.area(region) == 0:
             raise _Unfit(Fault.WRONG_SIZE, "its region lies outside the {}×{} frame".format(*size))
+        prepared, how = detector.prepare(frame, camera.bits), detector.card.preparation
+        if (fit := normal.fit(prepared, how.white, size, region)).distance > normal.limit:
+            raise _Unfit(_TROUBLES[fit.kind], fit.cause)
         left, top = 0, 0
-        if not detector.card.preparation.long_side:  # Otherwise cutting would change the scale.
+        if camera.region and not how.long_side:  # Otherwise cutting would change the scale.
             left, top, right, bottom = boxes.clip(
                 region + _CONTEXT_PX * np.array([-1, -1, 1, 1]), *size
             ).tolist()
             frame = replace(frame, pixels=frame.pixels[top:bottom, left:right])
-        prepared = detector.prepare(frame, camera.bits)
-        x1, y1, x2, y2 = (
-            ((region - (left, top) * 2) * prepared.shape[1] / frame.width).round().astype(int)
-        )
-        self._require_normal(prepared[y1:y2, x1:x2])
+            prepared = detector.prepare(frame, camera.bits)
         found = detector.find(prepared, frame.width, frame.height, self.threshold)
         found = replace(found, xyxy=found.xyxy + (left, top) * 2)
         return findings_in(found[boxes.intersection(found.xyxy, region) > 0], index, camera)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from specks.errors import FileError, require_readable, validated, wrap_file_errors
-from specks.runtime.image_stats import ImageStats
+from specks.runtime.view_check import Appearance
 from specks.settings import StrictModel
 
 FORMAT_VERSION = 1
@@ -42,14 +42,6 @@ class Tiling(StrictModel):
     exact: bool = False  # the network pools over its whole input, so that size must not change
     # The frame is also run at half its size, and so on. The graph has outputs for each level.
     pyramid_levels: int = Field(default=1, ge=1, le=8)
-
-
-class Appearance(StrictModel):
-    """What the training frames looked like. Each number ranged from `least` to `most`."""
-
-    sizes_wh: tuple[tuple[int, int], ...]
-    least: ImageStats
-    most: ImageStats
 
 
 class ModelCard(StrictModel):

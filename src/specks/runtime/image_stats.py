@@ -1,4 +1,4 @@
-"""A few numbers that say what a frame looks like, and whether that is as in training."""
+"""The view check of version 1 models: a few numbers over the whole frame, with fixed limits."""
 
 from typing import Literal
 
@@ -13,7 +13,7 @@ Trouble = Literal["dark", "saturated", "blurred", "unfamiliar"]
 
 _PATCH, _PATCHES = 128, 5  # a large frame is judged by a grid of patches
 _NOISE_IN_BANDS = np.array([0.0529, 0.0102, 0.0024])  # of white noise with variance 1
-_NOISE_KERNEL = np.outer([1, -2, 1], [1, -2, 1]).astype(np.float32) / 6  # Immerkær, 1996
+NOISE_KERNEL = np.outer([1, -2, 1], [1, -2, 1]).astype(np.float32) / 6  # Immerkær, 1996
 
 
 class ImageStats(StrictModel):
@@ -41,14 +41,14 @@ def _patches(pixels: NDArray) -> list[NDArray]:
 
 
 def _band_variances(grey: NDArray) -> NDArray:
-    """Of a Laplacian pyramid's second to fourth levels, and last of the pixel noise."""
+    """Returns the variances of a Laplacian pyramid's levels two to four, and of the noise."""
     variances, level = [], cv2.pyrDown(grey)
     for _ in range(3):
         coarser = cv2.pyrDown(level)
         band = level - cv2.pyrUp(coarser, dstsize=level.shape[::-1])
         variances.append(cv2.norm(band, cv2.NORM_L2SQR) / band.size)
         level = coarser
-    noise = cv2.norm(cv2.filter2D(grey, -1, _NOISE_KERNEL), cv2.NORM_L1) / grey.size
+    noise = cv2.norm(cv2.filter2D(grey, -1, NOISE_KERNEL), cv2.NORM_L1) / grey.size
     return np.array([*variances, noise**2 * np.pi / 2])
 
 
@@ -70,7 +70,7 @@ def image_stats(prepared: NDArray, white: int) -> ImageStats:
 def trouble_with(
     look: ImageStats, least: ImageStats, most: ImageStats
 ) -> tuple[Trouble, str] | None:
-    """How a frame lies far outside the range from `least` to `most`, if it does."""
+    """Returns the kind and the cause, if a frame lies far outside the range."""
 
     def against(name: str) -> str:
         value, low, high = (getattr(which, name) for which in (look, least, most))

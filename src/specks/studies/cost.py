@@ -10,14 +10,14 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.flop_counter import FlopCounterMode
 
-from specks.runtime.card import Appearance, Preparation
+from specks.runtime.card import Preparation
 from specks.runtime.detector import Detector
-from specks.runtime.image_stats import ImageStats
 from specks.runtime.tiles import round_up
 from specks.sources.frame import Frame
 from specks.training.architectures.base import Architecture, Window
 from specks.training.export.onnx_graph import export
 from specks.training.model import Deployed, Levels, Model, ModelSpec
+from specks.training.stages.view_check import ViewSettings, learn_appearance
 
 _TIMING_S, _LEAST_CALLS = 0.3, 5
 
@@ -81,7 +81,7 @@ def untrained_model(
         class_names=tuple(map(str, range(classes))),
         preparation=Preparation(channels=channels),
         levels=Levels(mean=(0.5,) * channels, spread=0.25),
-        appearance=Appearance(sizes_wh=(size_wh,), least=ImageStats(), most=ImageStats()),
+        appearance=learn_appearance([size_wh], [np.zeros((1, 1), np.uint8)], 255, ViewSettings()),
         training_window=Window(tile_wh=(width, height), exact=True),
     )
     with torch.random.fork_rng(devices=[]):

@@ -9,8 +9,6 @@ from torch import Tensor
 from specks.datasets.dataset import Sample, class_counts
 from specks.evaluation.evaluate import find_in
 from specks.evaluation.thresholds import DEFAULT
-from specks.runtime.card import Appearance
-from specks.runtime.image_stats import ImageStats
 from specks.training.data.teaching import with_findings
 from specks.training.model import Model, ModelSpec
 from specks.training.pruning import take_widths
@@ -51,16 +49,6 @@ class EarlierRun:
             found = replace(found, class_id=self.own_ids[found.class_id])
             labelled.append(with_findings(sample, found, np.ones(len(found))))
         return labelled
-
-    def widened(self, new: Appearance) -> Appearance:
-        """Returns the range of frames that covers both the earlier run's and the new ones."""
-        old = self.spec.appearance
-        least, most = (
-            ImageStats(**{name: extreme(value, getattr(second, name)) for name, value in first})
-            for extreme, first, second in ((min, old.least, new.least), (max, old.most, new.most))
-        )
-        sizes = tuple(dict.fromkeys(old.sizes_wh + new.sizes_wh))
-        return Appearance(sizes_wh=sizes, least=least, most=most)
 
 
 @torch.no_grad()

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from pydantic import SerializeAsAny
 from torch import Tensor, nn
 
-from specks.runtime.card import Appearance, ModelCard, Preparation, Tiling
+from specks.runtime.card import ModelCard, Preparation, Tiling
 from specks.runtime.detector import Detector
+from specks.runtime.view_check import Appearance
 from specks.settings import StrictModel
 from specks.training.architectures.base import Architecture, Window
 

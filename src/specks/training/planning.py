@@ -8,12 +8,13 @@ from specks.training.architectures.base import Architecture
 from specks.training.catalogue import named_models, named_recipes, preset
 from specks.training.data.object_stats import ObjectStats
 from specks.training.data.pool import FramePool
-from specks.training.data.survey import appearance_of, channels_and_white, levels_of
+from specks.training.data.survey import channels_and_white, levels_of
 from specks.training.finetuning import EarlierRun
 from specks.training.model import ModelSpec
 from specks.training.plan import Plan
 from specks.training.recipes.base import Recipe
 from specks.training.request import TrainingRequest
+from specks.training.stages.view_check import learn_appearance
 
 
 def choose_architecture(
@@ -106,9 +107,10 @@ def make_plan(
     pool = FramePool(samples, how, seed)
     pool.advance(0)
     frames = list(pool.frames.values())
-    levels, appearance = levels_of(frames, how), appearance_of(samples, frames, how.white)
+    levels, sizes = levels_of(frames, how), [(sample.width, sample.height) for sample in samples]
+    normal = kept.spec.appearance if kept else None
+    appearance = learn_appearance(sizes, frames, how.white, recipe.view, normal)
     if kept:
-        appearance = kept.widened(appearance)
         levels = kept.spec.levels if how.gamma == kept.spec.preparation.gamma else levels
     if kept and kept.is_lacking.any():
         large_px = max(large_px, kept.record.plan.large_px)

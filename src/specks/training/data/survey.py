@@ -1,6 +1,5 @@
-"""What the training frames' pixels are like: channels, depth, levels and appearance."""
+"""What the training frames' pixels are like: channels, depth and levels."""
 
-from collections import Counter
 from typing import Literal
 
 import cv2
@@ -10,8 +9,7 @@ from numpy.typing import NDArray
 from specks import images
 from specks.datasets.dataset import Sample, spread_over
 from specks.files import fingerprint
-from specks.runtime.card import Appearance, Preparation
-from specks.runtime.image_stats import ImageStats, image_stats
+from specks.runtime.card import Preparation
 from specks.runtime.prepare import prepare
 from specks.sources.depth import ValueRange, common_white
 from specks.sources.reader import read_image, read_preview
@@ -53,18 +51,3 @@ def levels_of(prepared: list[NDArray], how: Preparation) -> Levels:
     shares = np.concatenate(sampled) / how.white
     spread = max(float((shares**how.gamma).std(0).mean()), 1e-4)
     return Levels(mean=tuple(shares.mean(0).tolist()), spread=spread)
-
-
-def appearance_of(samples: list[Sample], prepared: list[NDArray], white: int) -> Appearance:
-    looks = list(map_ahead(lambda frame: image_stats(frame, white), spread_over(prepared, 200)))
-    least, most = (
-        ImageStats(
-            **{
-                name: extreme(getattr(look, name) for look in looks)
-                for name in ImageStats.model_fields
-            }
-        )
-        for extreme in (min, max)
-    )
-    sizes = Counter((sample.width, sample.height) for sample in samples).most_common(16)
-    return Appearance(sizes_wh=tuple(size for size, _ in sizes), least=least, most=most)

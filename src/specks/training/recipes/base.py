@@ -10,6 +10,7 @@ from specks.settings import StrictModel
 from specks.training.architectures.base import Architecture, Window
 from specks.training.data.object_stats import ObjectStats
 from specks.training.losses.speck import FocalLossSettings
+from specks.training.stages.view_check import ViewSettings
 
 if TYPE_CHECKING:
     from specks.training.data.batches import Sampler
@@ -75,6 +76,7 @@ class Recipe(StrictModel):
     teaches_pyramids: ClassVar[bool] = False
     forget: bool = False  # whether fine-tuning takes only the weights from the earlier run
     rehearsal: RehearsalSettings = RehearsalSettings()
+    view: ViewSettings = ViewSettings()
 
     @abstractmethod
     def budget(self, minutes: float | None, epochs: int | None) -> Budget:
