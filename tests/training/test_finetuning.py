@@ -62,6 +62,6 @@ def test_a_new_class_is_learned_while_the_earlier_ones_are_kept(shapes, tmp_path
 
     data = write_set(tmp_path / "data", {"train": 12, "val": 6}, dark_things, ("hole",))
     earlier = STORED / "1/run"
-    run = specks.train(data, tmp_path / "run", start_from=earlier, epochs=40, recipe_options=QUICK)
+    run = specks.train(data, tmp_path / "run", start_from=earlier, epochs=120, recipe_options=QUICK)
     assert specks.evaluate(run, data).by_class["hole"]["recall"] >= 0.9
     assert specks.evaluate(run, shapes).overall["recall"] >= 0.95

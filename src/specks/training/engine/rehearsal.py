@@ -136,6 +136,9 @@ class Rehearsal(nn.Module):
         chances = wanted_logits.sigmoid()
         surest = chances.amax(1)
         classified = functional.binary_cross_entropy_with_logits(logits, chances, reduction="sum")
+        # A new class must not claim the earlier objects, which it never meets in the new images.
+        new = [row for row in range(model.network.classes) if row not in self._own_ids]
+        classified = classified + (functional.softplus(own[:, new]).sum(1) * surest).sum()
         located = ((own[:, -4:] - wanted[:, -4:]).abs().mean(1) * surest).sum()
         # The faint logits of all the other cells also say much about what the model looks for.
         faint = functional.mse_loss(logits, wanted_logits)
