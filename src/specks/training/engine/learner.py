@@ -42,6 +42,8 @@ class Learner:
         self.model, self.plan, self._device = model.to(context.device), plan, context.device
         self.sampler = plan.recipe.sampler(plan, pool, context.rank, context.world_size)
         self.batches = Prefetcher(self.sampler)
+        # The new images must not move BatchNorm's statistics, on which lacking classes rely.
+        model.train(rehearsal is None)
         self._shared = context.wrap(model)
         self._average = AveragedModel(model, multi_avg_fn=self._blend, use_buffers=True)
         self.averaged = cast(Model, self._average.module).requires_grad_(False).eval()

@@ -121,9 +121,7 @@ class Rehearsal(nn.Module):
     def forward(self, model: Model, step: int) -> Tensor:
         """Returns how far `model` is from the earlier one, on a few of the probes."""
         pixels, earlier = self._draw(step), self.earlier.network
-        # The probes must not move BatchNorm's statistics, and detection uses the running ones.
-        own_maps = dict(zip(model.network.outputs, model.eval()(pixels), strict=True))
-        model.train()
+        own_maps = dict(zip(model.network.outputs, model(pixels), strict=True))
         pairs = [
             (model.network.readout(own_maps[output]), earlier.readout(level))
             for output, level in zip(earlier.outputs, self.earlier(pixels), strict=True)
