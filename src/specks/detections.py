@@ -6,6 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+UNKNOWN = "unknown"  # This labels what is only unlike the good frames.
+
 
 @dataclass(frozen=True, eq=False)
 class Detections:

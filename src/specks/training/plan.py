@@ -19,3 +19,4 @@ class Plan(StrictModel):
     minutes: float | None
     epochs: int | None
     int8: bool  # whether the model may end in INT8
+    painted_class: int | None = None  # the class that painted defects teach, if any are painted

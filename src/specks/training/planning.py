@@ -1,12 +1,14 @@
 """From what the user asked for, and their data, to a plan."""
 
 from specks.datasets.dataset import Sample
+from specks.detections import UNKNOWN
 from specks.errors import SpecksError
 from specks.progress import log
 from specks.runtime.card import Preparation
 from specks.training.architectures.base import Architecture
 from specks.training.catalogue import named_models, named_recipes, preset
 from specks.training.data.object_stats import ObjectStats
+from specks.training.data.painting import TYPICAL_SIDES
 from specks.training.data.pool import FramePool
 from specks.training.data.survey import channels_and_white, levels_of
 from specks.training.finetuning import EarlierRun
@@ -60,11 +62,12 @@ def _preparation(
     request: TrainingRequest,
     recipe: Recipe,
     samples: list[Sample],
+    objects: ObjectStats,
     earlier: ModelSpec | None,
     kept: EarlierRun | None,
 ) -> Preparation:
     channels, white = channels_and_white(samples)
-    fields = recipe.scaling(ObjectStats.of(samples), earlier.preparation if earlier else None)
+    fields = recipe.scaling(objects, earlier.preparation if earlier else None)
     fields["channels"] = channels
     if earlier:
         fields |= earlier.preparation.model_dump(include={"channels", "gamma"})
@@ -85,14 +88,22 @@ def make_plan(
     samples: list[Sample],
     earlier: ModelSpec | None = None,
     kept: EarlierRun | None = None,
+    *,
+    paints: bool = False,
 ) -> tuple[Plan, FramePool]:
     """Returns the plan, and the frames that were loaded for it.
 
-    `earlier` is the model to fine-tune, and `kept` what must stay of its knowledge.
+    `earlier` is the model to fine-tune, and `kept` what must stay of its knowledge. If training
+    `paints` defects, `class_names` must hold `unknown`, and no sample needs a box.
     """
     name, architecture = choose_architecture(request, earlier)
     recipe_name, recipe = choose_recipe(request)
-    objects, how = ObjectStats.of(samples), _preparation(request, recipe, samples, earlier, kept)
+    objects = ObjectStats.of(samples)
+    if paints and not recipe.can_paint:
+        raise SpecksError(f"recipe {recipe_name} cannot learn from good frames; use recipe fast")
+    if paints:
+        objects = objects.with_class(TYPICAL_SIDES)
+    how = _preparation(request, recipe, samples, objects, earlier, kept)
     scale, was_pruned = objects.typical_scale(how), bool(earlier and earlier.pruned)
     suited = architecture.options_for(
         objects, scale, trained=bool(earlier), pruned=was_pruned, pyramid=recipe.teaches_pyramids
@@ -132,6 +143,7 @@ def make_plan(
         large_px=large_px,
         seed=seed,
         int8=architecture.int8_by_default if request.int8 is None else request.int8,
+        painted_class=class_names.index(UNKNOWN) if paints else None,
         **batching._asdict(),
         **budget._asdict(),
     )

@@ -65,7 +65,7 @@ class SpeckArchitecture(SpeckOptions, Architecture):
         return Speck(self, classes=classes, channels=channels)
 
     def loss(self, network: Network, plan: Plan) -> Loss:
-        return SpeckLoss(network, plan.recipe.focal_loss)
+        return SpeckLoss(network, plan.recipe.focal_loss, plan.painted_class)
 
     def options_for(
         self, objects: ObjectStats, scale: float, *, trained: bool, pruned: bool, pyramid: bool

@@ -40,6 +40,19 @@ class Batch(NamedTuple):
         return [torch.stack(maps[head::heads])[own] for head in range(heads)]
 
 
+def targets_of(
+    image: NDArray, xyxy: NDArray, class_id: NDArray, ignored: NDArray, certainty: NDArray
+) -> Targets:
+    columns = (
+        image.astype(np.int64),
+        xyxy.astype(np.float32),
+        class_id.astype(np.int64),
+        ignored,
+        certainty.astype(np.float32),
+    )
+    return Targets(*map(torch.from_numpy, columns))
+
+
 def for_opencv(matrices: NDArray) -> NDArray:
     """Turns (..., 2, 3) maps between corner coordinates into maps between pixel centres."""
     shifted = matrices.copy()
@@ -80,18 +93,9 @@ class Sampler(ABC):
         rng = np.random.default_rng([self.plan.seed, step, self._rank])
         return self._draw(rng, step, progress, self.memory if memory is None else memory)
 
-    def _batch_of(
-        self, pixels: NDArray, image: NDArray, xyxy: NDArray, box: NDArray, ignored: NDArray
-    ) -> Batch:
+    def _targets(self, image: NDArray, xyxy: NDArray, box: NDArray, ignored: NDArray) -> Targets:
         """`box` gives each box's row in the sampler's table."""
-        columns = (
-            image.astype(np.int64),
-            xyxy.astype(np.float32),
-            self.class_id[box].astype(np.int64),
-            ignored,
-            self.certainty[box].astype(np.float32),
-        )
-        return Batch(torch.from_numpy(pixels), Targets(*map(torch.from_numpy, columns)))
+        return targets_of(image, xyxy, self.class_id[box], ignored, self.certainty[box])
 
     def warp(self, pixels: NDArray, matrix: NDArray, wh: tuple[int, int]) -> NDArray:
         return cv2.warpAffine(pixels, matrix, wh, borderValue=self.plan.spec.fill)

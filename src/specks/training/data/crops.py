@@ -4,14 +4,17 @@ import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from specks import boxes
-from specks.training.data.batches import Batch, Places, Sampler, for_opencv
+from specks.training.data.batches import Batch, Places, Sampler, for_opencv, targets_of
 from specks.training.data.mining import find_mistakes
 from specks.training.data.object_stats import ObjectStats
 from specks.training.data.optics import relit, soften
+from specks.training.data.painting import TYPICAL_SIDES, paint
 from specks.training.data.pool import FramePool
+from specks.training.losses.assignment import Targets
 from specks.training.losses.base import Predictions
 from specks.training.plan import Plan
 
@@ -54,15 +57,18 @@ class CropSampler(Sampler):
         self._weight_before = np.r_[0, (rarity * self.is_object * self.certainty).cumsum()]
         self._frame_weight = np.diff(self._weight_before[self.first])
         # With the frames in one long row, a search finds the few boxes that a crop may show.
-        self._widest, rows = sides[:, 0].max(), np.arange(len(pool.samples))
+        self._widest, rows = sides[:, 0].max(initial=0), np.arange(len(pool.samples))
         coarsest_crop = max(plan.input_wh) * 2**plan.spec.architecture.pyramid.levels
         self._frame_x = rows * 4 * (self.frames_wh.max() + self._widest + coarsest_crop)
         lefts = self.xyxy[:, 0] + self._frame_x.repeat(self.counts)
         self._from_left = lefts.argsort(kind="stable")
         self._lefts = lefts[self._from_left]
 
-        objects = ObjectStats.of(pool.samples)
-        self._scarcity, self._turn = objects.scarcity, plan.transposes * objects.most_turn
+        if has_objects := self.is_object.any():
+            objects = ObjectStats.of(pool.samples)
+            self._scarcity, self._turn = objects.scarcity, plan.transposes * objects.most_turn
+        else:  # Painted defects never repeat, so they cannot be learned by heart.
+            self._scarcity, self._turn, sides = 0, 0, TYPICAL_SIDES
 
         # Background crops go half by each level's area, and half by its share of the objects.
         self._pyramid = pyramid = plan.spec.architecture.pyramid
@@ -74,7 +80,9 @@ class CropSampler(Sampler):
         rng, cut = np.random.default_rng(plan.seed), _Cut(plan.batch, plan.input_wh)
         trials = [self._boxes(self._place(rng, rows, cut, self.memory), cut)[3] for _ in range(8)]
         objects_per_step = max(np.mean([(~ignored).sum() for ignored in trials]), 1)
-        self.steps_per_epoch = math.ceil(self.is_object.sum() / objects_per_step)
+        steps_for_frames = self.frames_wh.prod(1).sum() / (plan.batch * math.prod(plan.input_wh))
+        steps_for_objects = self.is_object.sum() / objects_per_step
+        self.steps_per_epoch = math.ceil(steps_for_objects if has_objects else steps_for_frames)
         thin = np.percentile(sides.min(1), 20)
         most_blur = float(min(thin / 12, recipe.most_blur_px)) if thin < recipe.textured_px else 0
         self._most_blur = recipe.blur * most_blur
@@ -204,13 +212,33 @@ class CropSampler(Sampler):
         sources = map(self.pool.at_level, places.rows.tolist(), places.levels.tolist())
         placed = zip(sources, for_opencv(from_levels), strict=True)
         crops = np.stack([self.warp(pixels, matrix, cut.wh) for pixels, matrix in placed])
+        targets = self._targets(*self._boxes(places, cut))
+        if self.plan.painted_class is not None:
+            free = np.setdiff1d(range(len(crops)), targets.image)
+            painted = self._paint(crops, free, places.levels, rng)
+            targets = Targets(*map(torch.cat, zip(targets, painted, strict=True)))
         soften(crops, self._recipe.blurred_share, self._most_blur, rng)
         pixels = relit(crops, self.plan.spec, self._recipe, rng)
-        return self._batch_of(pixels, *self._boxes(places, cut))._replace(places=places)
+        return Batch(torch.from_numpy(pixels), targets, places)
+
+    def _paint(
+        self, crops: NDArray, free: NDArray, levels: NDArray, rng: np.random.Generator
+    ) -> Targets:
+        white = self.plan.spec.preparation.white
+        image, xyxy, severity = paint(crops, free, white, self._recipe.painting, rng)
+        # A large defect is seen in part at any level, but a small one belongs to a finer level.
+        lengths = np.minimum(boxes.sides(xyxy).max(1), self._pyramid.longest_px)
+        ignored = ~self._pyramid.takes(lengths, levels[image])
+        class_id = np.full(len(image), self.plan.painted_class)
+        return targets_of(image, xyxy, class_id, ignored, severity)
 
     def observe(self, predictions: Predictions, batch: Batch) -> None:
         assert batch.places
-        mistakes = find_mistakes(predictions, batch.targets, self._recipe)
+        targets = batch.targets
+        if self.plan.painted_class is not None:  # A missed defect will not be there next time.
+            is_painted = targets.class_id == self.plan.painted_class
+            targets = targets._replace(ignored=targets.ignored | is_painted)
+        mistakes = find_mistakes(predictions, targets, self._recipe)
         image, points = (part.cpu().numpy() for part in mistakes)
         rows, levels, matrices = (column[image] for column in batch.places)
         latest = np.c_[rows, _in_frames(matrices, points[..., None])[..., 0], levels]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from specks import boxes
@@ -109,6 +110,5 @@ class MosaicSampler(Sampler):
             *(self._picture(row, rng, with_mosaic) for row in frames), strict=True
         )
         image, box = np.arange(self.size).repeat([len(part) for part in rows]), np.concatenate(rows)
-        return self._batch_of(
-            np.stack(pixels), image, np.concatenate(xyxy), box, ~self.is_object[box]
-        )
+        targets = self._targets(image, np.concatenate(xyxy), box, ~self.is_object[box])
+        return Batch(torch.from_numpy(np.stack(pixels)), targets)

@@ -36,6 +36,16 @@ class ObjectStats:
             np.array([(sample.width, sample.height) for sample in samples]),
         )
 
+    def with_class(self, sides: NDArray) -> "ObjectStats":
+        """Adds a class of objects with these sides, each in an image of its own."""
+        images = len(self.frames_wh) + np.arange(len(sides))
+        return ObjectStats(
+            np.r_[self.sides, sides],
+            np.r_[self.class_id, np.full(len(sides), -1)],
+            np.r_[self.places, np.c_[images, sides]],
+            self.frames_wh,
+        )
+
     def by_class(self, values: NDArray, percentile: float) -> NDArray:
         """Returns each class's percentile, so that a rare class counts as much as a common one."""
         return np.array(

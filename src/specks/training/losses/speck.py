@@ -21,9 +21,11 @@ class FocalLossSettings(StrictModel):
 class SpeckLoss(Loss):
     """Quality focal loss (Li et al., 2020), and GIoU with an L1 term for boxes that miss."""
 
-    def __init__(self, network: Network, settings: FocalLossSettings) -> None:
+    def __init__(
+        self, network: Network, settings: FocalLossSettings, painted_class: int | None = None
+    ) -> None:
         super().__init__(network)
-        self._settings = settings
+        self._settings, self._painted_class = settings, painted_class
 
     def total(
         self, grid: Grid, logits: Tensor, box_values: Tensor, targets: Targets, counts: Tensor
@@ -38,7 +40,10 @@ class SpeckLoss(Loss):
         counts *= self._settings.background_weight
         wanted = torch.zeros_like(logits)
         certainty = targets.certainty[box]
-        wanted[image, cell, targets.class_id[box]] = (0.3 + 0.7 * overlap.iou.detach()) * certainty
+        class_id, quality = targets.class_id[box], 0.3 + 0.7 * overlap.iou.detach()
+        if self._painted_class is not None:  # A defect is no less sure for having vague bounds.
+            quality[class_id == self._painted_class] = 1
+        wanted[image, cell, class_id] = quality * certainty
         # Every object weighs about the same, however many cells it has.
         weight = torch.bincount(box)[box].float() ** -0.5
         counts[image, cell] = weight / weight.mean()

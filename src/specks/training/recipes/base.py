@@ -74,6 +74,7 @@ class Recipe(StrictModel):
     focal_loss: FocalLossSettings = FocalLossSettings()
 
     teaches_pyramids: ClassVar[bool] = False
+    can_paint: ClassVar[bool] = False  # whether its sampler paints defects
     forget: bool = False  # whether fine-tuning takes only the weights from the earlier run
     rehearsal: RehearsalSettings = RehearsalSettings()
     view: ViewSettings = ViewSettings()

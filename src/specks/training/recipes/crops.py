@@ -10,6 +10,7 @@ from specks.runtime.tiles import round_up
 from specks.training.architectures.base import Architecture, Window
 from specks.training.data.crops import CropSampler
 from specks.training.data.object_stats import LARGE_FRAME_PX, ObjectStats
+from specks.training.data.painting import PaintingSettings
 from specks.training.data.pool import FramePool
 from specks.training.plan import Plan
 from specks.training.recipes.base import Batching, Budget, OptimizerName, Recipe, Share, Warmup
@@ -60,7 +61,9 @@ class CropRecipe(Recipe):
     batch_pixels: PositiveInt = 300_000
     batch_grows_from_minutes: PositiveFloat = 0.75
 
-    teaches_pyramids = True
+    painting: PaintingSettings = PaintingSettings()
+
+    teaches_pyramids = can_paint = True
 
     # A crop's edge stands in for the frame's, so that an object which the frame cuts is found.
     min_visible: Share = 0.4  # An object with less of it in the crop is ignored.
