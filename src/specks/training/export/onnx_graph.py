@@ -27,25 +27,15 @@ def _tile(model: Model, frame: NDArray, columns: int, rows: int) -> NDArray:
 
 def export(model: Model, frame: NDArray) -> tuple[bytes, Session]:
     """Returns the graph and a session of it, checked against PyTorch on a prepared `frame`."""
-    deployed, graph = Deployed(model), io.BytesIO()
+    deployed = Deployed(model)
     outputs = [
         f"stride{stride}" + f"_level{level}" * bool(level)
         for level, stride in model.network.outputs
     ]
     axes = {name: {0: "tiles", 2: f"{name}_rows", 3: f"{name}_columns"} for name in outputs}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about tracing, which the check below covers
-        torch.onnx.export(
-            deployed,
-            (torch.tensor(_tile(model, frame, 2, 2)),),
-            graph,  # type: ignore[arg-type]
-            dynamo=False,
-            opset_version=OPSET,
-            input_names=["pixels"],
-            output_names=outputs,
-            dynamic_axes={"pixels": {0: "tiles", 1: "height", 2: "width"}} | axes,
-        )
-    session = Session(graph.getvalue(), "the exported graph")
+    axes["pixels"] = {0: "tiles", 1: "height", 2: "width"}
+    graph = traced(deployed, torch.tensor(_tile(model, frame, 2, 2)), outputs, axes)
+    session = Session(graph, "the exported graph")
     wide, tall = _tile(model, frame, 7, 4), _tile(model, frame, 3, 5)
     for pixels in (wide, np.concatenate([tall, tall[:, ::-1]])):
         for exported, expected in zip(session(pixels), deployed.run(pixels), strict=True):
@@ -57,10 +47,33 @@ def export(model: Model, frame: NDArray) -> tuple[bytes, Session]:
             )
             if not error < _TOLERANCE:
                 raise SpecksError(f"the exported model differs from the trained one by {error:.3g}")
-    return graph.getvalue(), session
+    return graph, session
 
 
 def with_card(graph: bytes, card: ModelCard) -> bytes:
     model = onnx.load_from_string(graph)
     onnx.helper.set_model_props(model, {METADATA_KEY: card.model_dump_json()})
     return model.SerializeToString()
+
+
+def traced(
+    network: torch.nn.Module,
+    pixels: torch.Tensor,
+    outputs: list[str],
+    dynamic_axes: dict[str, dict[int, str]] | None = None,
+) -> bytes:
+    """Returns the graph of what `network` does to `pixels`, with an input of that name."""
+    graph = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # They say that a trace may not hold for other sizes.
+        torch.onnx.export(
+            network,
+            (pixels,),
+            graph,  # type: ignore[arg-type]
+            dynamo=False,
+            opset_version=OPSET,
+            input_names=["pixels"],
+            output_names=outputs,
+            dynamic_axes=dynamic_axes,
+        )
+    return graph.getvalue()
