@@ -1,6 +1,6 @@
 """What a detector found in one frame."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,11 +17,16 @@ class Detections:
     confidence: NDArray  # (n,)
     class_id: NDArray  # (n,), into class_names
     class_names: tuple[str, ...]
+    # A (corners, 2) array of x and y for each finding, if the model learned outlines. It has no
+    # corners where the model knows only boxes of that finding's class.
+    outlines: list[NDArray] | None = None
 
     def __post_init__(self) -> None:
         shapes = self.xyxy.shape, self.confidence.shape, self.class_id.shape
         if shapes != ((len(self), 4), (len(self),), (len(self),)):
             raise ValueError(f"expected shapes (n, 4), (n,) and (n,), got {shapes}")
+        if self.outlines is not None and len(self.outlines) != len(self):
+            raise ValueError(f"expected {len(self)} outlines, got {len(self.outlines)}")
 
     def __len__(self) -> int:
         return len(self.xyxy)
@@ -29,8 +34,15 @@ class Detections:
     def __getitem__(self, rows: int | slice | list[int] | NDArray) -> Self:
         if isinstance(rows, int | np.integer):
             rows = [rows]
-        return type(self)(
-            self.xyxy[rows], self.confidence[rows], self.class_id[rows], self.class_names
+        outlines = self.outlines
+        if outlines is not None:
+            outlines = [outlines[row] for row in np.arange(len(self))[rows].tolist()]
+        return replace(
+            self,
+            xyxy=self.xyxy[rows],
+            confidence=self.confidence[rows],
+            class_id=self.class_id[rows],
+            outlines=outlines,
         )
 
     @property
@@ -43,9 +55,16 @@ class Detections:
         return self.xyxy.astype(float).round(2), self.confidence.astype(float).round(5)
 
     def to_records(self) -> list[dict[str, Any]]:
-        """A dict of `label`, `confidence` and `xyxy` for each finding, ready for JSON."""
+        """A dict of `label`, `confidence` and `xyxy` for each finding, ready for JSON.
+
+        A finding with an outline also has `outline`, a list of [x, y].
+        """
         corners, confidences = (column.tolist() for column in self.rounded())
-        return [
+        records = [
             {"label": label, "confidence": confidence, "xyxy": xyxy}
             for label, confidence, xyxy in zip(self.labels, confidences, corners, strict=True)
         ]
+        for record, outline in zip(records, self.outlines or (), strict=False):
+            if len(outline):
+                record["outline"] = outline.astype(float).round(2).tolist()
+        return records

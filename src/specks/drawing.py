@@ -1,4 +1,4 @@
-"""Boxes drawn on frames."""
+"""Boxes and outlines drawn on frames."""
 
 import colorsys
 from functools import cache
@@ -28,6 +28,12 @@ def outline(canvas: NDArray, xyxy: NDArray, colour: Colour, thickness: int = 1) 
     cv2.rectangle(canvas, low, high, colour, thickness)
 
 
+def polygon(canvas: NDArray, corners: NDArray, colour: Colour, thickness: int = 1) -> None:
+    """Draw an outline, to a sixteenth of a pixel."""
+    sixteenths = np.rint((corners - 0.5) * 16).astype(np.int32)  # OpenCV counts from pixel centres.
+    cv2.polylines(canvas, [sixteenths], True, colour, thickness, cv2.LINE_AA, shift=4)
+
+
 def magnified(
     pixels: NDArray, focus: NDArray, outlined: dict[Colour, NDArray], side: int = 160
 ) -> NDArray:
@@ -46,7 +52,7 @@ def magnified(
 
 
 def draw(pixels: NDArray, found: Detections) -> NDArray:
-    """An 8-bit RGB copy of the frame, with each finding outlined in the colour of its class.
+    """An 8-bit RGB copy of the frame, with each finding's outline or box in its class's colour.
 
     A caption goes above or below its box, and is left out if it would hide a finding or another
     caption. The first finding of each class always has one, to explain its colour.
@@ -72,6 +78,9 @@ def draw(pixels: NDArray, found: Detections) -> NDArray:
             taken[area], canvas[area] = True, class_colour(class_id)
             cv2.putText(canvas, text, (left, top + height), font, size, (0, 0, 0), 1, cv2.LINE_AA)
             named.add(class_id)
-    for xyxy, class_id in zip(found.xyxy[::-1], found.class_id[::-1].tolist(), strict=True):
-        outline(canvas, xyxy, class_colour(class_id), thickness)
+    for row, class_id in reversed(list(enumerate(found.class_id.tolist()))):
+        if found.outlines and len(found.outlines[row]):
+            polygon(canvas, found.outlines[row], class_colour(class_id), thickness)
+        else:
+            outline(canvas, found.xyxy[row], class_colour(class_id), thickness)
     return canvas

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from specks import images
 from specks.datasets.dataset import Format, Sample
+from specks.datasets.shapes import Polygons
 from specks.drawing import draw
 from specks.errors import FileError
 from specks.files import UniqueNames, fingerprint, fingerprint_of, walk
@@ -115,7 +116,9 @@ class ResultsFolder:
         name = stem if self._is_single else f"{stem}_{result.frame:06}"
         if self._dataset:
             name += Path(source).suffix if self._is_single else ".png"
-            sample = Sample(Path(source), name, *size, xyxy, found.class_id)
+            outlines = (outline.astype(float).round(2) for outline in found.outlines or ())
+            shapes = tuple(Polygons.of(outline) if len(outline) else None for outline in outlines)
+            sample = Sample(Path(source), name, *size, xyxy, found.class_id, shapes=shapes)
             self._dataset.add(sample, None if self._is_single else pixels)
         elif drawn:
             path = self._out / (name + picture_suffix(*size))

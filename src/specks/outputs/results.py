@@ -12,6 +12,7 @@ from specks.sources.frame import Frame
 
 _FRAME_KEYS = "source", "frame", "width", "height", "time_s", "um_per_px", "position", "dropped"
 _ROW = np.dtype([("xyxy", "<f4", 4), ("confidence", "<f4"), ("class_id", "<i8")])
+_CORNER = np.dtype(("<f4", 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +44,21 @@ class FrameResult:
         """An exact copy for a job's journal."""
         found = self.found
         rows = np.rec.fromarrays([found.xyxy, found.confidence, found.class_id], _ROW)
-        return (
-            json.dumps([self._about_frame(), found.class_names]).encode() + b"\n" + rows.tobytes()
-        )
+        header, body = [self._about_frame(), found.class_names], [rows.tobytes()]
+        if found.outlines is not None:
+            header.append([len(outline) for outline in found.outlines])
+            body += [outline.astype(_CORNER.base).tobytes() for outline in found.outlines]
+        return b"".join([json.dumps(header).encode(), b"\n", *body])
 
     @classmethod
     def unpack(cls, packed: bytes, source: str) -> Self:
         """`source` is the file's name as this run spells it."""
         header, _, body = packed.partition(b"\n")
-        (about, class_names), rows = json.loads(header), np.frombuffer(body, _ROW)
-        found = Detections(rows["xyxy"], rows["confidence"], rows["class_id"], tuple(class_names))
+        about, class_names, *counts = json.loads(header)
+        rows, outlines = np.frombuffer(body, _ROW, len(counts[0]) if counts else -1), None
+        if counts:
+            corners = np.frombuffer(body[rows.nbytes :], _CORNER)
+            outlines = np.split(corners, np.cumsum(counts[0], dtype=int))[:-1]
+        columns = rows["xyxy"], rows["confidence"], rows["class_id"]
+        found = Detections(*columns, tuple(class_names), outlines)
         return cls(**about | {"source": source}, found=found)
