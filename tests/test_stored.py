@@ -38,7 +38,8 @@ def test_a_checkpoint_resumes(stored, tmp_path):
 def test_records_are_whole(tmp_path):
     database = Database(shutil.copytree(STORED / "1/records", tmp_path / "records"))
     (entry,) = database.entries()
-    assert (entry.outcome, entry.review, len(entry.details["findings"])) == ("reject", "real", 4)
+    assert (entry.outcome, len(entry.details["findings"])) == ("reject", 4)
+    assert [review.is_real for review in entry.reviews.values()] == [True] * 4
     assert database.frames(entry.id)[0].exists()
 
 

@@ -48,7 +48,7 @@ def test_reviewed_frames_and_the_history_download(start, frames, tmp_path):
             tmp_path / "set"
         )
     assert [(row["verdict"], row["review"]) for row in rows] == [
-        ("reject", review) for review in ("real", "false", "")
+        ("reject", review) for review in ("real; real", "false; false", "")
     ]
     assert [len(sample.xyxy) for sample in load_dataset(tmp_path / "set").samples] == [2, 0]
 

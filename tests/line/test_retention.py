@@ -7,7 +7,7 @@ import pytest
 
 from specks import SpecksError
 from specks.line.records import retention as pruning
-from specks.line.records.database import Database, LogEntry
+from specks.line.records.database import Database, LogEntry, Review
 from specks.line.records.recorder import Recorder
 from specks.line.records.retention import Retention
 
@@ -21,7 +21,7 @@ def stored(folder, retention, ages_days, reviewed=None, alarms=()):
             LogEntry(time.time() - 86400 * age, "reject", age in alarms, "model", {}), {0: PIXELS}
         )
     recorder.close()
-    recorder.database.review(reviewed, "real")
+    recorder.database.review(reviewed, 0, Review(True))
     Recorder(folder, retention).close()
     files = sorted(int(path.name.split("-")[1]) for path in folder.rglob("*.png"))
     return [entry.id for entry in recorder.database.entries()], files

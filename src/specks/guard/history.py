@@ -1,5 +1,6 @@
 """Inspections as the store keeps them. A pass or reject is on disk before the PLC can read it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -9,7 +10,7 @@ from pydantic import TypeAdapter
 from specks.errors import FileError
 from specks.guard.findings import Finding
 from specks.guard.handshake import Handshake, InspectionRequest
-from specks.guard.settings import StationSettings
+from specks.guard.settings import StationCamera
 from specks.guard.verdicts import Fault, InspectionResult, Verdict
 from specks.line.records.database import LogEntry
 from specks.line.records.recorder import Recorder
@@ -22,6 +23,31 @@ class CameraPlacement:
     region: tuple[int, int, int, int] | None
     position_mm: tuple[float, float] | None
     px_per_mm: float | None
+
+    @classmethod
+    def of(cls, cameras: Iterable[StationCamera]) -> list[Self]:
+        return [cls(each.title, each.region, each.position_mm, each.px_per_mm) for each in cameras]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What an inspection was made with."""
+
+    model: str  # the SHA-256 of model.onnx
+    threshold: float
+    cameras: list[CameraPlacement]
+    product: int | None = None
+    product_name: str | None = None
+
+
+@dataclass(frozen=True)
+class Shadow:
+    """What a shadow model made of the same frames. The fields are the keys of stored JSON."""
+
+    model: str  # the SHA-256 of model.onnx
+    verdict: str
+    cause: str
+    findings: list[Finding]
 
 
 @dataclass(frozen=True)
@@ -47,6 +73,7 @@ class Details:
 
 
 _DETAILS: TypeAdapter = TypeAdapter(Details)
+_SHADOW: TypeAdapter = TypeAdapter(Shadow)
 
 
 class Inspection(NamedTuple):
@@ -54,43 +81,48 @@ class Inspection(NamedTuple):
     frames: dict[int, NDArray]  # by camera
 
 
+def _entry(
+    request: InspectionRequest, result: InspectionResult, setup: Setup, part_id: str | None
+) -> LogEntry:
+    details = Details(
+        request=request.number,
+        fault=result.fault.name.lower() if result.fault else None,
+        fault_code=int(result.fault),
+        cause=result.cause,
+        ms=round(request.answered_ms if request.answer else request.elapsed_ms, 1),
+        grab_ms=result.grab_ms and round(result.grab_ms, 1),
+        threshold=setup.threshold,
+        cameras=setup.cameras,
+        findings=result.findings,
+    )
+    return LogEntry(
+        request.at,
+        outcome=result.verdict.name.lower(),
+        alarm=result.verdict != Verdict.PASS,
+        model=setup.model,
+        details=details.to_json(),
+        part_id=part_id or None,
+        product=setup.product,
+        product_name=setup.product_name,
+    )
+
+
 class History:
-    def __init__(
-        self,
-        recorder: Recorder,
-        handshake: Handshake,
-        settings: StationSettings,
-        model_hash: str,
-        threshold: float,
-    ) -> None:
+    def __init__(self, recorder: Recorder, handshake: Handshake) -> None:
         self._recorder, self._handshake = recorder, handshake
-        self._model_hash, self._threshold = model_hash, threshold
-        self._cameras = [
-            CameraPlacement(camera.title, camera.region, camera.position_mm, camera.px_per_mm)
-            for camera in settings.cameras
-        ]
         self.latest: Inspection | None = None
 
-    def _entry(self, request: InspectionRequest, result: InspectionResult, ms: float) -> LogEntry:
-        details = Details(
-            request=request.number,
-            fault=result.fault.name.lower() if result.fault else None,
-            fault_code=int(result.fault),
-            cause=result.cause,
-            ms=round(ms, 1),
-            grab_ms=result.grab_ms and round(result.grab_ms, 1),
-            threshold=self._threshold,
-            cameras=self._cameras,
-            findings=result.findings,
-        )
-        outcome, is_alarm = result.verdict.name.lower(), result.verdict != Verdict.PASS
-        return LogEntry(request.at, outcome, is_alarm, self._model_hash, details.to_json())
-
-    def conclude(self, request: InspectionRequest, result: InspectionResult) -> None:
+    def conclude(
+        self,
+        request: InspectionRequest,
+        result: InspectionResult,
+        setup: Setup,
+        part_id: str | None = None,
+    ) -> Inspection:
         """Records the result and answers with it. If the PLC gets another, that is recorded."""
         entry_id, recorder = None, self._recorder
         if request.answer is None:
-            entry = self._entry(request, result, request.elapsed_ms)
+            entry = _entry(request, result, setup, part_id)
             try:
                 entry_id = recorder.write(entry)
             except FileError as error:
@@ -98,10 +130,18 @@ class History:
         answer = self._handshake.answer(request, result)
         if entry_id is None or answer.fault != result.fault:
             result = replace(result, fault=answer.fault, cause=answer.cause)
-            entry = replace(self._entry(request, result, request.answered_ms), id=entry_id)
+            entry = replace(_entry(request, result, setup, part_id), id=entry_id)
             entry_id = recorder.keep(entry, result.frames, request.alarm)
         elif entry.alarm:
             recorder.attach(entry_id, entry.time, result.frames, request.alarm)
         self.latest = Inspection(replace(entry, id=entry_id), result.frames)
         if result.fault:
             log.warning("request %d: fault %d, %s", request.number, result.fault, result.cause)
+        return self.latest
+
+    def attach_shadow(self, inspection: Inspection, model: str, result: InspectionResult) -> None:
+        """Adds a shadow model's result to what `conclude` returned. Any thread may call this."""
+        entry = inspection.entry
+        if entry.id is not None:
+            shadow = Shadow(model, result.verdict.name.lower(), result.cause, result.findings)
+            self._recorder.add_shadow(entry.id, entry.time, _SHADOW.dump_python(shadow))

@@ -16,7 +16,7 @@ from specks.guard.history import Details, Inspection
 from specks.guard.pictures import close_up, stitched
 from specks.guard.reviewed import export_reviewed
 from specks.guard.station import GuardStation
-from specks.line.records.database import LogEntry
+from specks.line.records.database import LogEntry, Review
 from specks.sources.reader import read_image
 from specks.web.downloads import csv_download, local_time
 from specks.web.server import jpeg
@@ -31,7 +31,10 @@ def _brief(entry: LogEntry) -> dict[str, Any]:
     """The page gets the JSON as it is stored, with only the first findings."""
     findings = entry.details["findings"]
     shown = {"findings": findings[:_FINDINGS_SHOWN], "objects": len(findings)}
-    return vars(entry) | {"details": entry.details | shown}
+    return vars(entry) | {
+        "details": entry.details | shown,
+        "review": (entry.reviews and ("real" if entry.reviews[0].is_real else "false")) or None,
+    }
 
 
 def _csv_row(entry: LogEntry) -> list[object]:
@@ -43,7 +46,7 @@ def _csv_row(entry: LogEntry) -> list[object]:
         *(getattr(details, name) for name in _CSV_DETAILS),
         len(details.findings),
         "; ".join(finding.label for finding in details.findings),
-        entry.review,
+        "; ".join("real" if each.is_real else "false" for each in entry.reviews.values()),
         entry.model,
     ]
 
@@ -107,7 +110,8 @@ def routes(station: GuardStation) -> APIRouter:
     def review(entry_id: Id, review: Literal["real", "false"]) -> bool:
         if (entry := database.entry(entry_id)) is None or not Details.of(entry).findings:
             raise HTTPException(404, "no such reject")
-        database.review(entry_id, review)
+        for index in range(len(entry.details["findings"])):
+            database.review(entry_id, index, Review(review == "real"))
         return True
 
     @api.get("/inspections/{entry_id}/view.jpg")

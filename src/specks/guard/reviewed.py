@@ -34,7 +34,7 @@ def export_reviewed(database: Database, class_names: tuple[str, ...], out: Path)
             for camera, path in database.frames(entry.id).items():
                 own = [each for each in sightings[entry.id] if each.camera == camera]
                 if own and path.exists():
-                    labels = own if entry.review == "real" else []
+                    labels = own if entry.reviews[0].is_real else []
                     xyxy = np.array([each.xyxy for each in labels], float).reshape(-1, 4)
                     class_id = np.array([names.index(each.label) for each in labels], int)
                     name = f"{path.parent.name}-{path.name}"

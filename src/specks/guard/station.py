@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from specks.guard.handshake import Handshake, InspectionRequest
-from specks.guard.history import History
+from specks.guard.history import CameraPlacement, History, Setup
 from specks.guard.inspection import Inspector
 from specks.guard.settings import StationSettings
 from specks.guard.verdicts import Fault, InspectionResult
@@ -48,9 +48,9 @@ class GuardStation:
             go_ms=settings.go_ms,
             is_restart=not self.recorder.is_new,
         )
-        self.history = History(
-            self.recorder, self.handshake, settings, model_hash, self.inspector.threshold
-        )
+        self.history = History(self.recorder, self.handshake)
+        placements = CameraPlacement.of(settings.cameras)
+        self._setup = Setup(model_hash, self.inspector.threshold, placements)
         self._overdue: Future | None = None  # the last inspection to miss its deadline
         for camera in self.cameras:
             camera.wait_until_tried()
@@ -100,6 +100,6 @@ class GuardStation:
                 self.recorder.flush()
             else:
                 result = request.answer or self.trouble() or self._inspect(request)
-                self.history.conclude(request, result)
+                self.history.conclude(request, result, self._setup)
                 self._beat()
                 self.handshake.finished(request)

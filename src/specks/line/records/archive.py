@@ -56,7 +56,7 @@ class Archive:
         path, content = self._database.folder / name, images.encode(pixels, suffix)
         # The row comes first, so that a kill leaves no file that retention does not know of.
         self._database.execute(
-            "REPLACE INTO frames VALUES (?, ?, ?, ?)", entry_id, camera, name, len(content)
+            "REPLACE INTO frames VALUES (?, ?, ?, ?, 0)", entry_id, camera, name, len(content)
         )
         with wrap_file_errors(path, "cannot be written"):
             path.parent.mkdir(parents=True, exist_ok=True)

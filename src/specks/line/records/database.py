@@ -6,40 +6,24 @@ import sqlite3
 import time
 from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, closing
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from specks.errors import FileError, require_readable, wrap_file_errors
+from specks.errors import FileError, wrap_file_errors
 from specks.line.alarms import Alarm
+from specks.line.records.schema import bring_up_to_date
 
-FORMAT_VERSION = 1
 DATABASE_FILE = "records.sqlite"
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE entries (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    time REAL NOT NULL,        -- seconds since 1970, UTC
-    outcome TEXT NOT NULL,
-    alarm INTEGER NOT NULL,    -- 1 until a person confirms it
-    model TEXT NOT NULL,       -- the SHA-256 of model.onnx
-    details TEXT NOT NULL,     -- JSON
-    review TEXT
-);
-CREATE INDEX by_time ON entries (time, outcome);
-CREATE INDEX alarms ON entries (id) WHERE alarm;
-CREATE INDEX reviewed ON entries (id) WHERE review IS NOT NULL;
-CREATE TABLE frames (
-    entry INTEGER NOT NULL,
-    camera INTEGER NOT NULL,
-    path TEXT NOT NULL,        -- from this file's folder
-    bytes INTEGER NOT NULL,
-    PRIMARY KEY (entry, camera)
-);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
 _PAGE_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Review:
+    """What an operator says of one finding."""
+
+    is_real: bool
+    label: str | None = None  # This is the right class, if the model gave another or none.
 
 
 @dataclass(frozen=True)
@@ -49,8 +33,22 @@ class LogEntry:
     alarm: bool
     model: str
     details: dict[str, Any]
-    review: str | None = None
+    reviews: dict[int, Review] = field(default_factory=dict)  # by the finding's index
     id: int | None = None
+    part_id: str | None = None
+    product: int | None = None
+    product_name: str | None = None
+    shadow: dict[str, Any] | None = None
+
+
+_COLUMNS = [each.name for each in fields(LogEntry)]
+
+
+def _entry(row: tuple[Any, ...]) -> LogEntry:
+    values = dict(zip(_COLUMNS, row, strict=True))
+    values |= {key: json.loads(values[key] or "null") for key in ("details", "reviews", "shadow")}
+    reviews = {int(index): Review(**each) for index, each in (values["reviews"] or {}).items()}
+    return LogEntry(**values | {"alarm": bool(values["alarm"]), "reviews": reviews})
 
 
 class Database:
@@ -73,11 +71,7 @@ class Database:
             self.folder.mkdir(parents=True, exist_ok=True)
             connection = sqlite3.connect(self.path, wait_s, check_same_thread=False)
             try:
-                version = connection.execute("PRAGMA user_version").fetchone()[0]
-                require_readable(self.path, version, FORMAT_VERSION)
-                if version == 0:
-                    connection.execute("PRAGMA journal_mode = WAL")
-                    connection.executescript(_SCHEMA)
+                bring_up_to_date(connection, self.path)
                 connection.execute("PRAGMA synchronous = FULL")  # Entries outlast a power cut.
             except BaseException:
                 connection.close()
@@ -96,12 +90,8 @@ class Database:
         return list(self.rows(statement, *values))
 
     def _select(self, clause: str, *values: object) -> list[LogEntry]:
-        columns = "time, outcome, alarm, model, details, review, id"
-        rows = self.execute(f"SELECT {columns} FROM entries {clause}", *values)
-        return [
-            LogEntry(at, outcome, bool(alarm), model, json.loads(details), review, entry_id)
-            for at, outcome, alarm, model, details, review, entry_id in rows
-        ]
+        rows = self.rows(f"SELECT {', '.join(_COLUMNS)} FROM entries {clause}", *values)
+        return list(map(_entry, rows))
 
     def entry(self, entry_id: int) -> LogEntry | None:
         return next(iter(self._select("WHERE id = ?", entry_id)), None)
@@ -123,7 +113,7 @@ class Database:
     def entries(self, *, reviewed: bool = False) -> Iterator[LogEntry]:
         """Yields the oldest first. Reading a page at a time keeps each transaction short."""
         clause = (
-            f"WHERE id > ? {'AND review IS NOT NULL' * reviewed} ORDER BY id LIMIT {_PAGE_ROWS}"
+            f"WHERE id > ? {'AND reviews IS NOT NULL' * reviewed} ORDER BY id LIMIT {_PAGE_ROWS}"
         )
         last: int | None = 0
         while page := self._select(clause, last):
@@ -139,5 +129,8 @@ class Database:
         rows = self.execute("SELECT camera, path FROM frames WHERE entry = ?", entry_id)
         return {camera: self.folder / path for camera, path in rows}
 
-    def review(self, entry_id: int, review: str | None) -> None:
-        self.execute("UPDATE entries SET review = ? WHERE id = ?", review, entry_id)
+    def review(self, entry_id: int, finding: int, review: Review | None) -> None:
+        """None withdraws a review. One statement does it, so two screens lose none of theirs."""
+        patch = json.dumps({finding: review and asdict(review)})
+        reviews = "nullif(json_patch(coalesce(reviews, '{}'), ?), '{}')"
+        self.execute(f"UPDATE entries SET reviews = {reviews} WHERE id = ?", patch, entry_id)

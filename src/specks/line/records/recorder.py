@@ -1,4 +1,4 @@
-"""The writing side of a store. One thread at a time uses it."""
+"""The writing side of a store. One thread at a time uses it, except for `add_shadow`."""
 
 import json
 import sqlite3
@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -42,6 +43,7 @@ class Recorder:
         self.is_new = not database.path.exists()
         self._failure: str | None = None
         self._unwritten: deque[tuple[LogEntry, Alarm | None]] = deque(maxlen=_MOST_UNWRITTEN)
+        self._shadows: deque[tuple[str, int, float]] = deque(maxlen=_MOST_UNWRITTEN)
         self._open()
         self._stored_alarms = database.alarms()
         self.alarms = AlarmList(
@@ -80,6 +82,9 @@ class Recorder:
                     self._release()
                     raise FileError(path, "was deleted or moved")
                 with self._connection:
+                    while self._shadows:
+                        statement = "UPDATE entries SET shadow = ? WHERE id = ? AND time = ?"
+                        self._connection.execute(statement, self._shadows.popleft())
                     yield self._connection
         except FileError as error:
             self._failure = str(error)
@@ -87,11 +92,16 @@ class Recorder:
 
     def write(self, entry: LogEntry) -> int:
         """Returns the entry's id once it is safely on disk. An entry with an id is replaced."""
-        values = entry.id, entry.time, entry.outcome, entry.alarm, entry.model
+        statement = """REPLACE INTO entries VALUES (:id, :time, :outcome, :alarm, :model, :details,
+            NULL, :part_id, :product, :product_name, :shadow)"""
+        shadow = entry.shadow and json.dumps(entry.shadow)
+        values = vars(entry) | {"details": json.dumps(entry.details), "shadow": shadow}
         with self._transaction() as connection:
-            statement = "REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, NULL)"
-            cursor = connection.execute(statement, (*values, json.dumps(entry.details)))
-        return cursor.lastrowid or 0
+            return connection.execute(statement, values).lastrowid or 0
+
+    def add_shadow(self, entry_id: int, at: float, shadow: dict[str, Any]) -> None:
+        """The next write or flush stores it, so it never keeps an inspection from the disk."""
+        self._shadows.append((json.dumps(shadow), entry_id, at))
 
     def attach(
         self, entry_id: int, at: float, frames: dict[int, NDArray], alarm: Alarm | None
@@ -117,14 +127,14 @@ class Recorder:
         return entry_id
 
     def flush(self) -> None:
-        """Stores confirmations, and the entries that had to wait. Success ends the trouble."""
+        """Stores confirmations, and all that had to wait. Success ends the trouble."""
         with suppress(FileError):
             while self._unwritten:
                 entry, alarm = self._unwritten[0]
                 self.attach(self.write(entry), entry.time, {}, alarm)
                 self._unwritten.popleft()
             _, is_held = state = self.alarms.confirmations, self.alarms.is_confirm_held
-            if state == self._saved and not self._failure:
+            if state == self._saved and not (self._failure or self._shadows):
                 return
             confirmed = {alarm for alarm in self._stored_alarms if alarm.is_confirmed}
             with self._transaction() as connection:

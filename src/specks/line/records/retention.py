@@ -88,7 +88,7 @@ class Pruner:
         database, limit = self._database, 1e9 * self._retention.frames_gb
         ((excess,),) = database.execute("SELECT total(bytes) - ? FROM frames", limit)
         oldest = """SELECT entry, camera, path, bytes FROM frames CROSS JOIN entries ON entry = id
-            WHERE alarm = ? AND (review IS NOT NULL) = ? ORDER BY entry, camera"""
+            WHERE alarm = ? AND (reviews IS NOT NULL) = ? ORDER BY entry, camera"""
         for is_alarm, is_reviewed in itertools.product((False, True), repeat=2):
             with closing(database.rows(oldest, is_alarm, is_reviewed)) as rows:
                 while excess > 0 and (row := next(rows, None)):
