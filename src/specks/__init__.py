@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from specks.training.control import TrainingCancelled
     from specks.training.run import train
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Detections",
     "Detector",

@@ -45,6 +45,10 @@ class FileError(SpecksError):
         return f"{place}: {self.cause}"
 
 
+class UnknownName(SpecksError):
+    """No model or recipe has this name. On the command line, that is wrong usage."""
+
+
 class TooFewToSplit(SpecksError):
     """A set cannot give every split its share."""
 

@@ -26,6 +26,7 @@ def test_help_loads_no_heavy_library():
         "train d --out r --minutes 1 --epochs 1",
         "train d --out r --minutes 0",
         "train d --out r --model yolov99",
+        "train d --out r --recipe slow",
         "detect m s --labels yolo",
         "detect m s --min-confidence 50",
         "data split d --out o --ratios 80",

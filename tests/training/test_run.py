@@ -133,7 +133,8 @@ def test_two_processes_train_together(shapes, tmp_path):
 
 
 def test_progress_is_reported_and_a_cancelled_run_resumes_exactly(shapes, tmp_path):
-    settings, seen, cancel = {"epochs": 3, "recipe_options": SMALL}, [], threading.Event()
+    settings = {"epochs": 3, "recipe_options": SMALL | {"patience": 99}}
+    seen, cancel = [], threading.Event()
     unbroken = specks.train(shapes, tmp_path / "a", on_progress=seen.append, **settings)
     assert [own.step for own in seen] == list(range(1, len(seen) + 1))
     assert (seen[-1].share, seen[-1].epoch) == (1, 3) and seen[-1].map50 is not None

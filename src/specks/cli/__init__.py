@@ -25,7 +25,7 @@ from specks.cli import (
     train,
 )
 from specks.cli.console import group, show_progress
-from specks.errors import SpecksError, extras_explained
+from specks.errors import SpecksError, UnknownName, extras_explained
 
 app = group("Find small things in industrial and lab images, on the CPU you already have.")
 app.command()(demo.demo)
@@ -68,6 +68,9 @@ def main() -> None:
     try:
         with extras_explained():
             app(prog_name="specks")
+    except UnknownName as error:
+        log.error("%s", error)
+        sys.exit(2)
     except SpecksError as error:
         log.error("%s", error)
     except OSError as error:

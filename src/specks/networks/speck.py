@@ -95,10 +95,14 @@ class Speck(Network):
     def class_layers(self) -> list[nn.Conv2d]:
         return [*(head[-1] for head in self.heads.values()), *self.corrections.values()]  # type: ignore[index, list-item]
 
+    def features(self, x: Tensor) -> dict[str, Tensor]:
+        """Returns the body's maps by their stride, with the coarsest last."""
+        return {stride: (x := stage(x)) for stride, stage in self.stages.items()}
+
     def forward(self, x: Tensor) -> list[Tensor]:
-        features = {stride: (x := stage(x)) for stride, stage in self.stages.items()}
+        *_, x = (features := self.features(x)).values()
         for stride, lateral in reversed(list(self.laterals.items())):
             features[stride] = x = features[stride] + upsample(lateral(x))
-        heads = [(last, first(features[stride])) for stride, (first, last) in self.heads.items()]  # type: ignore[misc]
+        heads = [(last, first(features[stride])) for stride, (first, last) in self.heads.items()]  # type: ignore[misc, has-type]
         coarser = zip(self.corrections.values(), cycle(heads))
         return [last(x) for last, x in heads] + [_corrected(h[0], own, h[1]) for own, h in coarser]

@@ -44,7 +44,8 @@ class FrameResult:
         """An exact copy for a job's journal."""
         found = self.found
         rows = np.rec.fromarrays([found.xyxy, found.confidence, found.class_id], _ROW)
-        header, body = [self._about_frame(), found.class_names], [rows.tobytes()]
+        header: list[object] = [self._about_frame(), found.class_names]
+        body = [rows.tobytes()]
         if found.outlines is not None:
             header.append([len(outline) for outline in found.outlines])
             body += [outline.astype(_CORNER.base).tobytes() for outline in found.outlines]

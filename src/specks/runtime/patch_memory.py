@@ -90,4 +90,6 @@ class PatchMemory:
         distances = self.distances(prepared, white)
         xyxy, distance = regions_of(distances)
         rows, columns = distances.shape
-        return Regions(xyxy * np.float32([width, height] * 2) / ([columns, rows] * 2), distance)
+        return Regions(
+            xyxy * np.array([width, height] * 2, np.float32) / ([columns, rows] * 2), distance
+        )

@@ -59,7 +59,7 @@ def crops_around(
     for crop, centre, window in zip(crops, boxes.centres(xyxy), windows.tolist(), strict=True):
         cut = _cut(frame.pixels, centre, window * side / settings.side, side)
         crop[:] = images.with_channels(cut, how.channels).reshape(crop.shape)
-    crops /= white_of(frame, how.white, card.appearance.least.brightness, bits)
+    crops /= white_of(frame, how.white, card.appearance.darkest, bits)
     return np.minimum(crops, 1, out=crops)
 
 

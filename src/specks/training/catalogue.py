@@ -6,7 +6,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any, TypeVar
 
-from specks.errors import SpecksError, validated
+from specks.errors import SpecksError, UnknownName, validated
 from specks.training import architectures, recipes
 from specks.training.architectures.base import Architecture
 from specks.training.recipes.base import Recipe
@@ -33,13 +33,21 @@ def preset(
 ) -> Part:
     """Returns a named model or recipe, with some of its options changed."""
     if name not in presets:
-        raise SpecksError(f"unknown {what} {name!r}; choose from {', '.join(presets)}")
+        raise UnknownName(f"unknown {what} {name!r}; choose from {', '.join(presets)}")
     base = presets[name]
     known = [key for key in type(base).model_fields if key != "kind"]
     if unknown := [key for key in changes if key not in known]:
         raise SpecksError(f"{what} {name} has no option {unknown[0]!r}; it has {', '.join(known)}")
     with validated(f"{what} {name}"):
         return base.model_validate(base.model_dump() | dict(changes))  # type: ignore[return-value]
+
+
+def require_known(model: str | None, recipe: str | None) -> None:
+    """Refuses a mistyped name, before any data is read."""
+    if model is not None:
+        preset(named_models(), "model", model, {})
+    if recipe is not None:
+        preset(named_recipes(), "recipe", recipe, {})
 
 
 def restored(presets: Mapping[str, Part], stored: dict[str, Any]) -> Part:

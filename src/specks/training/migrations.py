@@ -32,6 +32,8 @@ def _to_version_3(content: dict[str, Any], tensors: dict[str, Tensor], path: Pat
     plan = content["plan"]
     plan["recipe_name"] = _nearest_recipe(plan["recipe"])
     plan["recipe"]["pretrained_share"] = 1.0  # The optimisers' state has no part for them.
+    if plan["recipe"]["kind"] == "crops":  # No object was cut on purpose, and any crop overhung.
+        plan["recipe"] |= {"min_visible": 0.7, "cut_share": 0.0, "overhang_share": 1.0}
     recipe = restored(named_recipes(), plan["recipe"])
     multiple = restored(named_models(), plan["options"]).multiple
     moved = "class_names", "preparation", "levels", "appearance", "pruned"
@@ -44,6 +46,9 @@ def _to_version_3(content: dict[str, Any], tensors: dict[str, Tensor], path: Pat
     content.setdefault("labels_digest", "")
     if "progress" in content:
         content["state"] = content.pop("progress")
+        # Today's hold-out would take images that the run has trained on.
+        tuned_on, trained_on = (set(content.get(key, ())) for key in ("tuned_on", "trained_on"))
+        content["held_out"] = sorted(tuned_on - trained_on)
         for key in [key for key in tensors if key.startswith("averaged/")]:
             tensors[key.replace("averaged/", "average/module.")] = tensors.pop(key)
         tensors["memory"] = functional.pad(tensors["memory"], (0, 1))  # All were at level 0.

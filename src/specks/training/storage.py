@@ -48,6 +48,8 @@ class LoopState(StrictModel):
 class Checkpoint(Weights):
     state: LoopState = LoopState()
     earlier: Weights | None = None  # the run that is being fine-tuned
+    # The fingerprints of the held-out images, if today's rule would hold out others.
+    held_out: tuple[str, ...] | None = None
 
 
 W = TypeVar("W", bound=Weights)

@@ -8,6 +8,7 @@ from specks.datasets.dataset import Dataset, Sample, class_counts
 from specks.datasets.similarity import identical_files
 from specks.datasets.split import hold_out_validation
 from specks.errors import FileError, TooFewToSplit
+from specks.files import fingerprint
 from specks.progress import log
 
 
@@ -22,8 +23,24 @@ def labels_digest(dataset: Dataset) -> str:
     return digest.hexdigest()
 
 
-def training_and_validation(dataset: Dataset) -> tuple[list[Sample], list[Sample]]:
-    """Returns the set's own splits, or a hold-out that is the same for every seed."""
+def _hold_out(
+    samples: list[Sample], fingerprints: tuple[str, ...] | None
+) -> tuple[list[Sample], list[Sample]]:
+    if fingerprints is None:
+        return hold_out_validation(samples)
+    held = {sample for sample in samples if fingerprint(sample.image) in fingerprints}
+    if not held:
+        raise TooFewToSplit
+    return [s for s in samples if s not in held], [s for s in samples if s in held]
+
+
+def training_and_validation(
+    dataset: Dataset, held_out: tuple[str, ...] | None = None
+) -> tuple[list[Sample], list[Sample]]:
+    """Returns the set's own splits, or a hold-out that is the same for every seed.
+
+    `held_out` has the fingerprints of a hold-out that was made earlier.
+    """
     training, held = dataset.split("train", None), dataset.split("val", "test")
     if copies := identical_files(training, held):
         example = next(s for s in training if s in copies).image
@@ -39,7 +56,7 @@ def training_and_validation(dataset: Dataset) -> tuple[list[Sample], list[Sample
     validation = dataset.split("val")
     if not any(sample.is_object.any() for sample in validation):
         try:
-            training, validation = hold_out_validation(training)
+            training, validation = _hold_out(training, held_out)
         except TooFewToSplit:
             log.warning("too few images to hold any out: scores come from the training images")
             return training, training

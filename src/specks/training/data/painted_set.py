@@ -37,7 +37,9 @@ def write_painted_set(
         image, xyxy, _ = paint(cells, np.arange(len(cells)), how.white, settings, rng)
         xyxy += np.tile(np.c_[image % columns, image // columns] * cell[::-1], 2)
         path = folder / f"painted{number:02}.png"
-        images.save(np.concatenate([np.hstack(strip) for strip in np.split(cells, rows)]), path)
+        images.save(
+            np.concatenate([np.hstack(list(strip)) for strip in np.split(cells, rows)]), path
+        )
         class_ids = np.full(len(xyxy), class_id)
         samples.append(Sample(path, path.name, int(width), int(height), xyxy, class_ids, "val"))
     return samples

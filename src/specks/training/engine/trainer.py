@@ -16,7 +16,7 @@ from specks.evaluation.scores import Evaluation
 from specks.files import StrPath, write_atomically
 from specks.progress import clock, log
 from specks.reports.evaluation import write_evaluation_report
-from specks.training import finetuning, planning, pruning, storage
+from specks.training import catalogue, finetuning, planning, pruning, storage
 from specks.training.control import Control
 from specks.training.data.hold_out import labels_digest, training_and_validation
 from specks.training.data.pool import FramePool
@@ -51,6 +51,7 @@ def run_training(
     *,
     resume: bool,
 ) -> None:
+    catalogue.require_known(request.model, request.recipe)
     # The caller's random state is left as it was, and a seeded run repeats on a GPU too.
     with (
         join_processes(device) as context,
@@ -89,11 +90,15 @@ class Trainer:
             raise FileError(self._dataset.path, f"{cause}; start a new run")
 
     def _load_samples(
-        self, recipe: Recipe, earlier: Weights | None, tensors: dict[str, Tensor]
+        self,
+        recipe: Recipe,
+        earlier: Weights | None,
+        tensors: dict[str, Tensor],
+        held_out: tuple[str, ...] | None = None,
     ) -> Model | None:
         """Returns the `earlier` model, frozen, if it has classes that must be rehearsed."""
         names = self._dataset.class_names
-        labelled, self._held_out = training_and_validation(self._dataset)
+        labelled, self._held_out = training_and_validation(self._dataset, held_out)
         self._training, self._is_held_out = labelled, labelled is not self._held_out
         self._kept = kept = EarlierRun(earlier, names, labelled, recipe) if earlier else None
         self._class_names = kept.class_names if kept else names
@@ -143,7 +148,7 @@ class Trainer:
         self.require_same_run(record)
         plan, rehearsal = record.plan, None
         frozen = self._load_samples(
-            plan.recipe, record.earlier, section(tensors, "rehearsal/earlier.")
+            plan.recipe, record.earlier, section(tensors, "rehearsal/earlier."), record.held_out
         )
         if frozen and self._kept:
             probes = tensors["rehearsal/probes"].to(self._context.device)

@@ -67,7 +67,7 @@ class CandidateSampler:
         rng, recipe, (count, stored, _, channels) = self._rng, self._recipe, crops.shape
         side = stored - 2 * MARGIN
         # Resampling softens a crop, and a station sees sharp ones.
-        is_resampled = rng.random(count) < recipe.resampled_share
+        is_resampled = rng.random(len(crops)) < recipe.resampled_share
         angle = np.pi / 2 * (rng.integers(4, size=count) + rng.random(count) * is_resampled)
         cos, sin = np.cos(angle), np.sin(angle)
         stretch = rng.uniform(-1, 1, (count, 1, 1)) + rng.uniform(-0.3, 0.3, (count, 1, 2))
@@ -86,9 +86,9 @@ class CandidateSampler:
         """Returns those of the crops in whose middle a visible defect could be painted."""
         edge = crops.shape[1] // 6
         middles = crops[:, edge:-edge, edge:-edge]
-        sides = middles.shape[1] * self._rng.uniform(0.25, 1, len(crops))
-        white = self._spec.preparation.white
-        return crops[paint(middles, white, sides, PaintingSettings(), self._rng)[0]]
+        every, white = np.arange(len(crops)), self._spec.preparation.white
+        settings = PaintingSettings(share=1, smallest_px=middles.shape[1] / 4, oversized=0)
+        return crops[paint(middles, every, white, settings, self._rng).image]
 
     def batch(self) -> tuple[NDArray, NDArray, NDArray]:
         """Returns (B, side, side, C) shares of white, which of them show objects, and classes."""

@@ -123,7 +123,7 @@ def _normal_view(
     folds = np.arange(count) % _FOLDS
     for fold in range(min(count, _FOLDS)):
         others = _usual_and_spread(_rows(frames, (folds != fold) | (count == 1)), by_place)
-        for row in np.flatnonzero(folds == fold):
+        for row in np.flatnonzero(folds == fold).tolist():
             own = strengths(_rows(frames, row), *others, ZONES)
             worst[row] = [own[sizes == size].max(0) for size in range(ZONE_SIZES)]
     deviations = np.where(_IS_OVERALL, settings.overall_deviations, settings.local_deviations)
