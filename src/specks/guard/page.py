@@ -16,6 +16,7 @@ from specks.guard.history import Details, Inspection
 from specks.guard.pictures import close_up, stitched
 from specks.guard.reviewed import export_reviewed
 from specks.guard.station import GuardStation
+from specks.line.alarm_routes import alarm_routes
 from specks.line.records.database import LogEntry, Review
 from specks.sources.reader import read_image
 from specks.web.downloads import csv_download, local_time
@@ -53,7 +54,7 @@ def _csv_row(entry: LogEntry) -> list[object]:
 
 def routes(station: GuardStation) -> APIRouter:
     api, database, handshake = APIRouter(), station.recorder.database, station.handshake
-    alarms = station.recorder.alarms
+    api.include_router(alarm_routes(alarms := station.recorder.alarms))
 
     @lru_cache(maxsize=1)
     def stored(paths: tuple[tuple[int, Path], ...]) -> dict[int, NDArray]:
@@ -100,11 +101,6 @@ def routes(station: GuardStation) -> APIRouter:
             "slowest_ms": times[-1] if times else None,
             "deadline_ms": station.settings.deadline_ms,
         }
-
-    @api.post("/confirm")
-    async def confirm() -> bool:
-        alarms.confirm()
-        return True
 
     @api.post("/inspections/{entry_id}/review/{review}")
     def review(entry_id: Id, review: Literal["real", "false"]) -> bool:

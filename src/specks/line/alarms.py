@@ -1,11 +1,15 @@
 """The alarms that wait for a person to confirm them."""
 
+import itertools
 import threading
+import time
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 _LISTED = 100
+# A page that was open before a restart knows none of the numbers that follow it.
+_numbers = itertools.count(time.time_ns() // 1000)
 
 
 @dataclass(eq=False, slots=True)
@@ -15,6 +19,10 @@ class Alarm:
     cause: str
     entry_id: int | None = None  # This leads to its frames, once it is recorded.
     is_confirmed: bool = False
+    number: int = field(default_factory=_numbers.__next__)
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in self.__slots__}
 
 
 class AlarmList:
@@ -37,12 +45,15 @@ class AlarmList:
         with self._lock:
             return self._waiting[-1] if self._waiting else None
 
-    def confirm(self) -> None:
+    def confirm(self, first: int = 0, last: int | None = None) -> int:
+        """Confirms the alarms with these numbers and those between, or all. Returns how many."""
         with self._lock:
+            before = len(self)
             for alarm in self._waiting:
-                alarm.is_confirmed = True
-            self._waiting.clear()
+                alarm.is_confirmed = last is None or first <= alarm.number <= last
+            self._waiting = [alarm for alarm in self._waiting if not alarm.is_confirmed]
             self.confirmations += 1
+            return before - len(self)
 
     def follow_confirm_tag(self, value: bool | None) -> None:
         """Only a rising edge confirms, as many PLCs write all their outputs at every scan."""
@@ -55,4 +66,8 @@ class AlarmList:
     def to_json(self) -> dict[str, Any]:
         """Returns what a page shows: the count, and the alarms that have waited longest."""
         with self._lock:
-            return {"count": len(self), "oldest": list(map(asdict, self._waiting[:_LISTED]))}
+            return {
+                "count": len(self),
+                "oldest": [alarm.to_json() for alarm in self._waiting[:_LISTED]],
+                "newest": self._waiting[-1].number if self._waiting else None,
+            }

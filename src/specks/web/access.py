@@ -1,8 +1,9 @@
 """Access control. A page serves this machine or holders of its token, and never another site."""
 
 import secrets
+import time
 from collections.abc import Awaitable, Callable
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse, RedirectResponse
@@ -40,6 +41,9 @@ def _refusal(request: Request, token: str | None) -> Response | None:
         is_local = is_loopback(request.url.hostname or "")
         return None if is_local else PlainTextResponse("Open this page as localhost.", 403)
     in_address = request.query_params.get("token")
+    typed = request.url.query.partition("token=")[2]
+    if secrets.compare_digest(unquote(typed).encode(), token.encode()):
+        in_address = token  # It was typed as it is, so a + is no space and a & ends nothing.
     bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
     offered = quote(in_address or bearer, "") or request.cookies.get(_cookie(request), "")
     if not secrets.compare_digest(offered.encode(), quote(token, "").encode()):
@@ -56,7 +60,7 @@ def gate(token: str | None) -> Callable[..., Awaitable[Response]]:
         request: Request, proceed: Callable[[Request], Awaitable[Response]]
     ) -> Response:
         response = _refusal(request, token) or await proceed(request)
-        response.headers.update(_HEADERS)
+        response.headers.update(_HEADERS | {"Specks-Time": f"{time.time():.3f}"})
         return response
 
     return middleware
