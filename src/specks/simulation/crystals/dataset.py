@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from specks import boxes
+from specks.datasets import rings
+from specks.datasets.shapes import Polygons
 from specks.simulation.crystals import scene
 from specks.simulation.crystals.scene import SIDE, UM_PER_PX, Droplet
-from specks.simulation.crystals.shapes import CLASS_NAMES, JELLY
-from specks.simulation.dataset import Scene, write_scenes
+from specks.simulation.crystals.shapes import CLASS_NAMES, JELLY, Shape
+from specks.simulation.dataset import OutlinedScene, write_scenes
 
 
 class Condition(NamedTuple):
@@ -52,14 +55,26 @@ def droplets_of(condition: Condition, rng: np.random.Generator) -> list[Droplet]
     return droplets
 
 
-def micrograph(droplets: list[Droplet], rng: np.random.Generator) -> Scene:
-    """Renders a scene, one in three in fluorescence. A crystal a quarter in view gets a label."""
+def labelled(pixels: NDArray, crystals: list[Shape]) -> OutlinedScene:
+    """Gives a label to each crystal that is a quarter in view, with the outline of that part."""
+    forms, outlines = [], []
+    for shape in crystals:
+        corners = shape.points
+        if corners.min() < 0 or corners.max() > SIDE:
+            ring = rings.clip(rings.ring_of(Polygons.of(corners))[None], SIDE, SIDE)[0]
+            if rings.area(ring) < shape.area / 4:
+                continue
+            corners = rings.as_xy(ring[ring != np.roll(ring, 1)]).clip(0, SIDE)
+        forms.append(shape.form)
+        outlines.append(Polygons.of(corners))
+    xyxy = np.array([outline.bounds for outline in outlines]).reshape(-1, 4)
+    return pixels, xyxy, np.array(forms, int), tuple(outlines)
+
+
+def micrograph(droplets: list[Droplet], rng: np.random.Generator) -> OutlinedScene:
+    """Renders a scene, one in three in fluorescence."""
     crystals = [shape for droplet in droplets for shape in droplet.crystals]
-    whole = np.array([shape.xyxy for shape in crystals]).reshape(-1, 4)
-    xyxy = boxes.clip(whole, SIDE, SIDE)
-    seen = boxes.area(xyxy) > boxes.area(whole) / 4
-    forms = np.array([shape.form for shape in crystals], int)
-    return scene.render(droplets, rng, glows=rng.random() < 1 / 3), xyxy[seen], forms[seen]
+    return labelled(scene.render(droplets, rng, glows=rng.random() < 1 / 3), crystals)
 
 
 def _place(index: int) -> tuple[Condition, str, str]:
@@ -100,7 +115,7 @@ def _write_truth(out: Path, images: int, seed: int) -> None:
 def simulate(out: Path, images: int = 162, seed: int = 0) -> None:
     """Writes the set: half of the images to train, a sixth to validate and a third to test."""
 
-    def render(index: int, rng: np.random.Generator) -> tuple[str, str, Scene]:
+    def render(index: int, rng: np.random.Generator) -> tuple[str, str, OutlinedScene]:
         condition, split, name = _place(index)
         return name, split, micrograph(droplets_of(condition, rng), rng)
 
