@@ -4,7 +4,7 @@ import os
 import numpy as np
 import pytest
 from PIL import Image
-from support import real, write
+from support import real, write, write_set
 
 from specks.datasets.load import load_dataset
 from specks.errors import SpecksError
@@ -333,3 +333,14 @@ def test_seeds_and_particles_read_as_published():
     seeds, particles = (load_dataset(real(name)).require_sound() for name in ("seeds", "particles"))
     assert (seeds.split_sizes(), len(seeds.class_names)) == ({"train": 43, "val": 14}, 3)
     assert (particles.format, len(particles.samples)) == ("masks", 59)
+
+
+@pytest.mark.parametrize("kind", ["gif", "heic", "svs", "cr2"])
+def test_pictures_of_an_unread_kind_are_named_once(tmp_path, kind):
+    write_set(tmp_path, {"train": 2})
+    for name in (f"a.{kind}", f"b.{kind}", "notes.md"):
+        write(tmp_path / "images/train" / name, b"?")
+    dataset = load_dataset(tmp_path)
+    (problem,) = dataset.problems
+    assert problem.file.endswith(f"a.{kind}") and "1 more" in problem.message
+    assert len(dataset.samples) == 2

@@ -5,6 +5,7 @@ from support import real
 
 from specks import read_frames
 from specks.errors import FileError
+from specks.sources.depth import white_of
 from specks.sources.reader import holds_one_frame, image_size
 
 STACK = np.random.default_rng(0).integers(4096, size=(3, 2, 20, 30), dtype=np.uint16)
@@ -63,6 +64,9 @@ def test_nd2_files_agree_with_the_library_read_whole():
             calibration = file.metadata.channels[0].volume.axesCalibration[0]
         assert np.array_equal([frame.pixels for frame in frames], planes)
         assert frames[0].um_per_px == pytest.approx(calibration)
+        # A dark channel of a 16-bit camera needs no --bits, and a deep model takes it as it is.
+        assert {white_of(frame, 255) for frame in frames} == {65535}
+        assert white_of(min(frames, key=lambda own: own.pixels.mean()), 4095) == 4095
 
 
 def test_the_stage_positions_of_an_ome_file_are_told_apart(tmp_path):

@@ -12,10 +12,11 @@ from typing import Any
 import yaml
 
 from specks.datasets.dataset import Problem
-from specks.datasets.folder import Folder, is_picture, split_named
+from specks.datasets.folder import Folder, split_named
 from specks.datasets.labels import MAX_CLASSES, MAX_LABEL_FILE_MB
 from specks.errors import FileError, wrap_file_errors
 from specks.files import StrPath, read_bytes, read_text, walk
+from specks.sources.folders import may_be_picture
 
 _MAX_LIST_MB = 200
 _CLASS_FILES = {"classes.txt", "classes.names", "obj.names"}
@@ -141,19 +142,19 @@ def described_images(description: Description, problems: list[Problem]) -> dict[
                 problem = Problem.warning if split == "test" else Problem
                 problems.append(problem(description.file, message))
             elif os.path.isdir(place):
-                found += (pictures := list(filter(is_picture, walk(place))))
+                found += (pictures := list(filter(may_be_picture, walk(place))))
                 if not pictures:
                     message = f"`{split}` names {place}, which holds no images"
                     problems.append(Problem.warning(description.file, message))
-            elif is_picture(place):
-                found.append(place)
             elif place.lower().endswith((".json", ".xml", ".zip", ".yaml", ".yml")):
                 message = f"`{split}` names {place}, which is no folder, image or list of images"
                 problems.append(Problem(description.file, message))
+            elif os.path.splitext(place)[1] and may_be_picture(place):
+                found.append(place)
             else:
                 for line, text in listed(place):
                     image = _locate(text, os.path.dirname(place), *bases)
-                    if image and is_picture(image):
+                    if image and may_be_picture(image):
                         found.append(image)
                     else:
                         cause = "is no image" if image else "is missing"

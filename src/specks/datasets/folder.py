@@ -12,12 +12,11 @@ from urllib.parse import unquote
 from specks.datasets.dataset import SPLITS, Problem
 from specks.errors import FileError
 from specks.files import read_bytes
+from specks.sources.folders import may_be_picture
 from specks.sources.reader import is_image
 
 ROLES = {"images", "image", "img", "imgs", "jpegimages", "labels", "label", "annotations"}
 MASK_FOLDERS = {"masks", "segmentationclass", "segmentationobject"}
-OTHER_PICTURES = ["avif", "gif", "heic", "heif", "jp2", "j2k", "jxl", "pbm", "pgm", "ppm", "pnm"]
-OTHER_PICTURES += ["tga", "exr", "dng", "dcm", "czi", "lif", "nd2"]
 _SPLIT_WORD = r"(train|val|test)(?:ing|id|idation)?(?:20\d\d)?"
 _SPLIT_FOLDER = re.compile(rf"(?:obj_)?{_SPLIT_WORD}(?:[_-]?(?:data|images|labels|set))?")
 _SPLIT_IN_NAME = re.compile(rf"(?<![a-z]){_SPLIT_WORD}(?![a-z])")
@@ -41,11 +40,6 @@ def split_named(name: str) -> str | None:
 def split_in_name(name: str) -> str | None:
     match = _SPLIT_IN_NAME.search(name.lower())
     return match[1] if match else None
-
-
-def is_picture(path: str) -> bool:
-    """Tell whether a file is an image, even of a kind that Specks cannot read."""
-    return is_image(path) or path.rpartition(".")[2].lower() in OTHER_PICTURES
 
 
 def stem(path: str) -> str:
@@ -115,6 +109,11 @@ class Folder:
 
     def files(self, suffix: str) -> list[str]:
         return self._by_suffix.get(suffix, [])
+
+    def unread_pictures(self) -> list[list[str]]:
+        """Return the files that may be pictures but are not images to Specks, by their kind."""
+        kinds = self._by_suffix.values()
+        return [paths for paths in kinds if may_be_picture(paths[0]) and not is_image(paths[0])]
 
     @cached_property
     def _by_kind(self) -> dict[str, list[str]]:

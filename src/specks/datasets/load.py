@@ -18,12 +18,13 @@ from specks.datasets.description import (
     find_description,
     read_description,
 )
-from specks.datasets.folder import OTHER_PICTURES, Folder, is_picture
+from specks.datasets.folder import Folder
 from specks.datasets.labels import ImageLabels, Labels, to_sample
 from specks.datasets.lists import read_split_lists
 from specks.errors import FileError
 from specks.files import StrPath, walk
 from specks.progress import reported
+from specks.sources.folders import may_be_picture
 
 FORMATS: dict[ReadFormat, ModuleType] = {
     "yolo": yolo,
@@ -71,7 +72,7 @@ def _description_for(path: Path) -> Description | None:
 def _gather(path: Path, described: dict[str, list[str]], *also: str) -> Folder:
     if path.is_file() and path.suffix.lower() in (".json", ".csv"):
         root = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
-        others = filter(is_picture, walk(root))
+        others = filter(may_be_picture, walk(root))
         return Folder(str(root), [str(path), *others])
     root = path.parent if path.is_file() else path
     directories = {os.path.dirname(image) for image in chain(*described.values())} or {str(root)}
@@ -193,11 +194,10 @@ def load_dataset(data: StrPath, *, tidy: bool = True) -> Dataset:
         elif any(each.splits for each in below):
             message = f"holds {len(below)} sets; their splits are taken from their folders' names"
             problems.append(Problem.warning(path, message))
-    problems += [
-        Problem.warning(file, "is a kind of picture that Specks cannot train on, and is left out")
-        for suffix in OTHER_PICTURES
-        for file in folder.files(suffix)
-    ]
+    for file, *others in folder.unread_pictures():
+        more = f", as are {len(others):,} more like it" if others else ""
+        message = f"is a kind of file that Specks cannot train on, and is left out{more}"
+        problems.append(Problem.warning(file, message))
     label_format, labels = _read_labels(folder, description)
     label_files = {entry.file for entry in labels.by_image.values()}
     members = _as_on_disk(folder, described) or read_split_lists(folder, label_files, problems)

@@ -56,7 +56,9 @@ def white_of(frame: Frame, model_white: int, darkest: float = 0, bits: int | Non
     if model_white == 255:
         if stated:
             return stated
-        if _often_exceeds(pixels, _WHITE_OF_14_BITS) or (peak := _peak(pixels)) > _WHITE_OF_14_BITS:
+        if frame.has_16_bit_sensor or _often_exceeds(pixels, _WHITE_OF_14_BITS):
+            return 2**16 - 1
+        if (peak := _peak(pixels)) > _WHITE_OF_14_BITS:
             return 2**16 - 1
         cause = f"is 16-bit with values up to {peak}, and the model is 8-bit"
         raise FileError(frame.source, f"{cause}; {_HOW_TO_SAY}")

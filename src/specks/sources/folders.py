@@ -10,20 +10,21 @@ from specks.progress import log
 RESULT_FILES = "detections.csv", "detections.jsonl"  # together they mark `detect --out`'s folder
 
 # These kinds lie beside pictures and hold none. Any other file may be a picture.
-_NO_PICTURES = """bak bat cache cfg css csv data db doc docx htm html ini ipynb js json jsonl
-    license lnk log md names ods odt ome onnx pdf pt py readme roi rst safetensors sh sqlite
-    sqlite-journal sqlite-shm sqlite-wal toml tsv txt url xls xlsx xml xmp yaml yml"""
+_OTHER_ENDINGS = """bak bat cache cfg css csv data db doc docx htm html ini ipynb js json jsonl
+    license list lnk log lst md names ods odt ome onnx pdf pt py readme roi rst safetensors sh
+    sqlite sqlite-journal sqlite-shm sqlite-wal toml tsv txt url xls xlsx xml xmp yaml yml"""
+_NO_PICTURES = frozenset(_OTHER_ENDINGS.split())
 _MOST_NAMED = 10
 
 
-def _ending(path: str) -> str:
-    return os.path.basename(path).rpartition(".")[2].lower()
+def may_be_picture(path: str) -> bool:
+    """Tell whether a file may hold a picture, even of a kind that Specks cannot read."""
+    return os.path.basename(path).rpartition(".")[2].lower() not in _NO_PICTURES
 
 
 def warn_of_skipped(folder: StrPath, unread: Iterable[str]) -> None:
     """Name those of the `unread` files that may hold pictures."""
-    harmless = set(_NO_PICTURES.split())
-    if not (skipped := [path for path in unread if _ending(path) not in harmless]):
+    if not (skipped := list(filter(may_be_picture, unread))):
         return
     names = [os.path.relpath(path, folder) for path in skipped[:_MOST_NAMED]]
     kinds = Counter(os.path.splitext(path)[1].lower() for path in skipped[_MOST_NAMED:])

@@ -22,6 +22,7 @@ class Frame:
     bits: int | None = None  # significant bits, when the file or camera states them
     position: dict[str, int] = field(default_factory=dict)  # in a stack, by axis: T, Z, C, P
     dropped: int = 0  # frames that a live source has lost so far, to damage or a slow consumer
+    has_16_bit_sensor: bool = False  # If so, it is a 16-bit frame however dark it is.
 
     @property
     def width(self) -> int:

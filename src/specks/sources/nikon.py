@@ -29,7 +29,9 @@ def read(path: StrPath) -> Iterator[Frame]:
         width, height = file.sizes["X"], file.sizes["Y"]
         images.check_size(path, width, height)
         um_per_px = _um_per_px(file, path)
-        bits = stated_bits(file.attributes.bitsPerComponentSignificant)
+        # Unlike other records, this one has the camera's own depth even where it says 16.
+        significant = file.attributes.bitsPerComponentSignificant
+        bits, has_16 = stated_bits(significant), significant == 16
         channels = file.sizes.get("C", 1)
         for number, place in enumerate(file.loop_indices):
             # A copy: the library's array is a view of the file, and dies with it.
@@ -42,4 +44,13 @@ def read(path: StrPath) -> Iterator[Frame]:
                 pixels = images.checked(plane[..., ::-1], path)  # colour is stored as BGR
                 position = place | {"C": channel} if channels > 1 else dict(place)
                 index = number * channels + channel
-                yield Frame(pixels, str(path), index, time_s, um_per_px, bits, position)
+                yield Frame(
+                    pixels,
+                    str(path),
+                    index,
+                    time_s,
+                    um_per_px,
+                    bits,
+                    position,
+                    has_16_bit_sensor=has_16,
+                )
