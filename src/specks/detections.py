@@ -45,6 +45,11 @@ class Detections:
             outlines=outlines,
         )
 
+    def moved(self, right: float, down: float) -> Self:
+        shift = np.array([right, down], np.float32)
+        outlines = self.outlines and [outline + shift for outline in self.outlines]
+        return replace(self, xyxy=self.xyxy + np.tile(shift, 2), outlines=outlines)
+
     @property
     def labels(self) -> NDArray:
         """The class name of each finding, as an (n,) array of `str`."""

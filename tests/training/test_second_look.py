@@ -9,8 +9,8 @@ from support import NAMES, found, sample, scene, write
 
 from specks.datasets.dataset import Sample
 from specks.evaluation.stops import Stops
-from specks.runtime.card import Preparation
-from specks.runtime.second_look import SecondLook, SecondLookSettings, crops_around
+from specks.runtime.card import Preparation, SecondLookSettings
+from specks.runtime.second_look import SecondLook, crops_around
 from specks.runtime.session import Session
 from specks.sources.frame import Frame
 from specks.sources.reader import read_image

@@ -26,6 +26,9 @@ def detect(
     sources: Sources,
     json: Json = False,
     min_confidence: MinConfidence = None,
+    stops: Annotated[
+        bool, typer.Option("--stops", help="Say what a station would, and give its findings.")
+    ] = False,
     out: Annotated[
         Path | None,
         typer.Option(
@@ -52,7 +55,8 @@ def detect(
     if scheduler is not None and any(map(is_live, sources)):
         raise typer.BadParameter("--scheduler is for files; a live source is watched from here")
     shared = SharedModel.of(model, device, None if scheduler is None else 1)
-    task = DetectionTask(shared, min_confidence, bits, draws=bool(out and not labels))
+    draws, judges = bool(out and not labels), bool(json or out)
+    task = DetectionTask(shared, min_confidence, bits, draws=draws, judges=judges, stops=stops)
     failures = 0
     with closing(detect_all(task, sources, out, labels, channel, scheduler)) as results:
         for result in results:
@@ -69,6 +73,9 @@ def detect(
                 is_part = result.frame or result.position or is_video(source)
                 place = f"{source} [{result.frame}]" if is_part else source
                 counts = ", ".join(f"{n} {x}" for x, n in Counter(result.found.labels).items())
-                print(printable(f"{place}: {counts or 'nothing'}"), flush=True)
+                said = counts or "nothing"
+                if stops:
+                    said = f"stop: {result.fault or counts}" if result.stop else "pass"
+                print(printable(f"{place}: {said}"), flush=True)
     if failures:
         raise typer.Exit(1)

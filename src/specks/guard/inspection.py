@@ -2,11 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Future
-from dataclasses import replace
 
-import numpy as np
-
-from specks import boxes
 from specks.guard.findings import Finding, counted_once, findings_in
 from specks.guard.handshake import InspectionRequest
 from specks.guard.settings import StationCamera
@@ -17,12 +13,12 @@ from specks.sources.camera import CameraLost
 from specks.sources.frame import Frame
 
 _TROUBLES = {
+    "size": Fault.WRONG_SIZE,
     "dark": Fault.DARK,
     "saturated": Fault.SATURATED,
     "blurred": Fault.BLURRED,
     "unfamiliar": Fault.NO_BAG,
 }
-_CONTEXT_PX = 96  # With this margin, an object on a region's edge is seen whole.
 
 
 class _Unfit(Exception):
@@ -34,38 +30,27 @@ class Inspector:
         self, detector: Detector, cameras: Sequence[StationCamera], threshold: float | None
     ) -> None:
         self.detector, self._cameras = detector, cameras
-        self.threshold = threshold or detector.card.stop_threshold
+        self.threshold = threshold or detector.card.stop_threshold_for(len(cameras))
 
     def sizes(self, camera: StationCamera) -> Sequence[tuple[int, ...]]:
         stated = camera.stated_size
         return [stated] if stated else self.detector.card.appearance.sizes_wh
 
     def findings(self, index: int, frame: Frame) -> list[Finding]:
-        camera, detector = self._cameras[index], self.detector
-        size, normal = (frame.width, frame.height), detector.card.appearance
-        if not (size == camera.stated_size if camera.stated_size else normal.has_size(*size)):
-            raise _Unfit(
-                Fault.WRONG_SIZE,
-                "the frame is {}×{}, not {}×{}; if that is right, set `size`".format(
-                    *size, *self.sizes(camera)[0]
-                ),
-            )
-        region = boxes.clip(np.array(camera.region or (0, 0, *size)), *size)
-        if boxes.area(region) == 0:
+        camera, size = self._cameras[index], (frame.width, frame.height)
+        if camera.region and (camera.region[0] >= size[0] or camera.region[1] >= size[1]):
             raise _Unfit(Fault.WRONG_SIZE, "its region lies outside the {}×{} frame".format(*size))
-        prepared, how = detector.prepare(frame, camera.bits), detector.card.preparation
-        if (fit := normal.fit(prepared, how.white, size, region)).distance > normal.limit:
-            raise _Unfit(_TROUBLES[fit.kind], fit.cause)
-        left, top = 0, 0
-        if camera.region and not how.long_side:  # Otherwise cutting would change the scale.
-            left, top, right, bottom = boxes.clip(
-                region + _CONTEXT_PX * np.array([-1, -1, 1, 1]), *size
-            ).tolist()
-            frame = replace(frame, pixels=frame.pixels[top:bottom, left:right])
-            prepared = detector.prepare(frame, camera.bits)
-        found = detector.find(prepared, frame.width, frame.height, self.threshold)
-        found = replace(found, xyxy=found.xyxy + (left, top) * 2)
-        return findings_in(found[boxes.intersection(found.xyxy, region) > 0], index, camera)
+        inspection = self.detector.inspect(
+            frame,
+            threshold=self.threshold,
+            bits=camera.bits,
+            region=camera.region,
+            size=camera.stated_size,
+        )
+        if fault := inspection.fault:
+            advice = "; if that is right, set `size`" if fault.kind == "size" else ""
+            raise _Unfit(_TROUBLES[fault.kind], fault.cause + advice)
+        return findings_in(inspection.findings, index, camera)
 
     def inspect(
         self, request: InspectionRequest, grabs: Sequence[Future[Grabbed]]

@@ -17,6 +17,7 @@ from specks.jobs.pool import Pool, Threads
 from specks.jobs.scheduling import cluster_or
 from specks.outputs import folder as results
 from specks.outputs.results import FrameResult
+from specks.runtime.detector import FAINT
 from specks.sources.frame import Frame
 from specks.sources.reader import is_live, is_video, list_sources
 
@@ -31,14 +32,24 @@ class DetectionTask:
     min_confidence: float | None
     bits: int | None
     draws: bool
+    judges: bool = False  # whether to say what a station would
+    stops: bool = False  # whether the findings are the station's
 
     def __call__(self, frame: Frame) -> tuple[FrameResult, bytes | None]:
-        found = self.model.detector(frame, min_confidence=self.min_confidence, bits=self.bits)
-        drawn = None
+        detector, level, inspection, drawn = self.model.detector, self.min_confidence, None, None
+        if self.stops:
+            inspection = detector.inspect(frame, threshold=level, bits=self.bits)
+            found = inspection.findings
+        elif self.judges:
+            least = FAINT if level is None else min(level, FAINT)
+            inspection = detector.inspect(frame, bits=self.bits, least=least)
+            found = detector.reported(inspection.candidates, level)
+        else:
+            found = detector(frame, min_confidence=level, bits=self.bits)
         if self.draws and not is_video(frame.source):  # a video is drawn as it is encoded
             suffix = results.picture_suffix(frame.width, frame.height)
             drawn = images.encode(draw(frame.pixels, found), suffix)
-        return FrameResult.of(frame, found), drawn
+        return FrameResult.of(frame, found, inspection), drawn
 
 
 @contextmanager
@@ -80,6 +91,7 @@ def detect_all(
                     "command": "detect",
                     "model": task.model.fingerprint,
                     "--min-confidence": task.min_confidence,
+                    "--stops": task.stops,
                     "--bits": task.bits,
                     "--channel": channel,
                     "--labels": labels,

@@ -1,16 +1,18 @@
 """What was found in one frame, with all that is known of the frame but its pixels."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from specks.detections import Detections
+from specks.runtime.inspection import Inspection
 from specks.sources.frame import Frame
 
 _FRAME_KEYS = "source", "frame", "width", "height", "time_s", "um_per_px", "position", "dropped"
+_VERDICT_KEYS = "score", "stop", "fault"
 _ROW = np.dtype([("xyxy", "<f4", 4), ("confidence", "<f4"), ("class_id", "<i8")])
 _CORNER = np.dtype(("<f4", 2))
 
@@ -26,14 +28,21 @@ class FrameResult:
     position: dict[str, int]
     dropped: int
     found: Detections
+    score: float | None = None  # These three are what a station would say, if that was asked.
+    stop: bool | None = None
+    fault: str | None = None
 
     @classmethod
-    def of(cls, frame: Frame, found: Detections) -> Self:
+    def of(cls, frame: Frame, found: Detections, inspection: Inspection | None = None) -> Self:
         place = frame.source, frame.index, frame.width, frame.height
-        return cls(*place, frame.time_s, frame.um_per_px, frame.position, frame.dropped, found)
+        result = cls(*place, frame.time_s, frame.um_per_px, frame.position, frame.dropped, found)
+        if inspection is None:
+            return result
+        cause = inspection.fault.cause if inspection.fault else None
+        return replace(result, score=round(inspection.score, 5), stop=inspection.stop, fault=cause)
 
     def _about_frame(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in _FRAME_KEYS}
+        return {key: getattr(self, key) for key in _FRAME_KEYS + _VERDICT_KEYS}
 
     @cached_property
     def json(self) -> str:

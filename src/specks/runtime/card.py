@@ -1,16 +1,21 @@
 """Everything but the network that a model needs in order to run. It travels in the model file."""
 
 import json
+import math
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from specks.detections import UNKNOWN
 from specks.errors import FileError, require_readable, validated, wrap_file_errors
 from specks.runtime.view_check import Appearance
 from specks.settings import StrictModel
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 has none of the fields that have defaults.
 METADATA_KEY = "specks"
+MOST_CAMERAS = 16
 
 
 class Preparation(StrictModel):
@@ -44,6 +49,52 @@ class Tiling(StrictModel):
     pyramid_levels: int = Field(default=1, ge=1, le=8)
 
 
+class SecondLookSettings(StrictModel):
+    classes: tuple[str, ...] = ()  # It judges only these, of which it has seen true examples.
+    min_confidence: float = Field(default=0.05, ge=0, le=1)  # It judges no fainter candidate.
+    side: PositiveInt = 48  # of the classifier's input
+    context: PositiveFloat = 1.4  # A crop is this many times as wide as its box is long.
+    least_window_px: PositiveFloat = 32  # The crop of a smaller box still shows this much.
+    most_crops: PositiveInt = 192  # The classifier sees no more than this for one frame.
+
+
+class PatchMemorySettings(StrictModel):
+    patches: PositiveInt  # Every frame is resized to about this many, and keeps its shape.
+    patch_px: PositiveInt
+
+    def input_wh(self, width: int, height: int) -> tuple[int, int]:
+        short = max(round(math.sqrt(self.patches * min(width, height) / max(width, height))), 1)
+        sides = self.patches // short * self.patch_px, short * self.patch_px
+        return sides if width > height else sides[::-1]
+
+
+class Scale(StrictModel):
+    """Turns a part's own measure into a confidence, by a logistic curve."""
+
+    gain: PositiveFloat
+    offset: float
+
+    def confidence(self, measure: NDArray) -> NDArray:
+        return np.exp(-np.logaddexp(0, -(self.gain * measure + self.offset))).astype(np.float32)
+
+
+class UnknownScales(StrictModel):
+    """There is a scale for each part that finds `unknown` objects."""
+
+    painted: Scale | None = None  # This is for the network's log-odds.
+    memory: Scale | None = None  # This is for the logarithm of the patch memory's distance.
+
+
+class FalseStops(StrictModel):
+    """How the station's threshold was set on good frames that took no part in training."""
+
+    budget: float = Field(gt=0, lt=1)
+    frames: NonNegativeInt
+    # There is an entry for a station with one camera, with two, and so on.
+    thresholds: tuple[float, ...] = Field(min_length=MOST_CAMERAS)
+    supported: tuple[float, ...] = Field(min_length=MOST_CAMERAS)  # the share of parts, at most
+
+
 class ModelCard(StrictModel):
     format_version: int = FORMAT_VERSION
     architecture: str
@@ -56,12 +107,23 @@ class ModelCard(StrictModel):
     appearance: Appearance
     trained_on: tuple[str, ...] = ()  # fingerprints of image files
     tuned_on: tuple[str, ...] = ()  # of those that picked the checkpoint and the thresholds
+    # The graphs of these two parts are in the model file's metadata too.
+    second_look: SecondLookSettings | None = None
+    patch_memory: PatchMemorySettings | None = None
+    unknown: UnknownScales | None = None
+    false_stops: FalseStops | None = None
 
     @model_validator(mode="after")
     def _one_threshold_each(self) -> Self:
         if len(self.thresholds) != len(self.class_names):
             raise ValueError(f"{len(self.class_names)} classes, {len(self.thresholds)} thresholds")
+        if self.unknown and UNKNOWN not in self.class_names:
+            raise ValueError(f"the class {UNKNOWN} is missing")
         return self
+
+    def stop_threshold_for(self, cameras: int) -> float:
+        """Returns the threshold at which all of a part's frames together keep the budget."""
+        return self.false_stops.thresholds[cameras - 1] if self.false_stops else self.stop_threshold
 
 
 def stored_json(metadata: dict[str, str] | None, file: object, newest_version: int) -> dict:
@@ -77,4 +139,4 @@ def stored_json(metadata: dict[str, str] | None, file: object, newest_version: i
 def read_card(metadata: dict[str, str], file: object) -> ModelCard:
     content = stored_json(metadata, file, FORMAT_VERSION)
     with validated(file):
-        return ModelCard.model_validate(content)
+        return ModelCard.model_validate(content | {"format_version": FORMAT_VERSION})

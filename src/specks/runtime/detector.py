@@ -1,8 +1,10 @@
 """The one path from a frame to boxes."""
 
+import base64
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self, overload
 
 import numpy as np
@@ -10,29 +12,61 @@ from numpy.typing import NDArray
 
 from specks import boxes, images
 from specks.detections import Detections
-from specks.errors import SpecksError
+from specks.errors import SpecksError, wrap_file_errors
 from specks.files import StrPath
 from specks.runtime import tiles
-from specks.runtime.card import ModelCard, read_card
+from specks.runtime.card import METADATA_KEY, ModelCard, read_card
 from specks.runtime.decode import VOTER_SHARE, decode, merge
+from specks.runtime.inspection import Inspection, view_fault
+from specks.runtime.patch_memory import PatchMemory
 from specks.runtime.prepare import prepare
+from specks.runtime.second_look import SecondLook
 from specks.runtime.session import Session, read_model
+from specks.runtime.unknown import Candidates, combined
 from specks.sources.frame import Frame
 from specks.sources.reader import ImageLike, as_frame
 from specks.threads import keep_freed_memory
 
 Network = Callable[[NDArray], Sequence[NDArray]]
 
+PARTS = SECOND_LOOK, PATCH_MEMORY = "second_look", "patch_memory"
+FAINT = 0.02  # A fainter candidate has no say in a frame's score.
 _LEAST_CONFIDENCE = 1e-3
+_CONTEXT_PX = 96  # With this margin, an object on a region's edge is seen whole.
 _PIXELS_AT_ONCE = 500_000
 _NUMBERS = float, int, np.floating, np.integer
+
+
+def part_graphs(metadata: Mapping[str, str], card: ModelCard, name: object) -> dict[str, bytes]:
+    """Returns the graphs that a model file holds beside its main one."""
+    with wrap_file_errors(name, "has a damaged part", KeyError, ValueError):
+        return {
+            part: base64.b64decode(metadata[f"{METADATA_KEY}.{part}"])
+            for part in PARTS
+            if getattr(card, part)
+        }
+
+
+def _require_share(name: str, value: object) -> None:
+    if not (value is None or (isinstance(value, _NUMBERS) and 0 <= value <= 1)):
+        raise SpecksError(f"{name} must be from 0 to 1, not {value!r}")
+
+
+def _require_bits(bits: object) -> None:
+    if bits is not None and not (isinstance(bits, int | np.integer) and 8 <= bits <= 16):
+        raise SpecksError(f"bits must be a whole number from 8 to 16, not {bits!r}")
 
 
 class Detector:
     """Finds objects in frames of any size. One detector may serve several threads."""
 
-    def __init__(self, card: ModelCard, network: Network) -> None:
-        self.card, self.network = card, network
+    def __init__(
+        self, card: ModelCard, network: Network, parts: Mapping[str, Network] | None = None
+    ) -> None:
+        self.card, self.network, self.parts = card, network, dict(parts or {})
+        look, memory = card.second_look, card.patch_memory
+        self._second_look = look and SecondLook(look, self.parts[SECOND_LOOK], card)
+        self._memory = memory and PatchMemory(memory, self.parts[PATCH_MEMORY])
         self._thresholds = np.array(card.thresholds, np.float32)
         keep_freed_memory()
 
@@ -47,7 +81,9 @@ class Detector:
     def of(cls, content: bytes, name: object, **options: Any) -> Self:
         """From a model file's bytes, with the options of `load`. Errors blame `name`."""
         session = Session(content, name, **options)
-        return cls(read_card(session.metadata, name), session)
+        card = read_card(session.metadata, name)
+        graphs = part_graphs(session.metadata, card, name).items()
+        return cls(card, session, {part: Session(own, name, **options) for part, own in graphs})
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -76,14 +112,18 @@ class Detector:
         array of uint8 or uint16. `min_confidence` replaces the model's own thresholds. `bits` says
         how many bits a uint16 frame uses.
         """
-        if bits is not None and not (isinstance(bits, int | np.integer) and 8 <= bits <= 16):
-            raise SpecksError(f"bits must be a whole number from 8 to 16, not {bits!r}")
+        _require_bits(bits)
+        _require_share("min_confidence", min_confidence)
         if isinstance(frame, (list, tuple)):
             return [
                 self(as_frame(one, f"frame {index}"), min_confidence=min_confidence, bits=bits)
                 for index, one in enumerate(frame)
             ]
         frame, how = as_frame(frame), self.card.preparation
+        if self.parts or self.card.unknown:
+            least = min(FAINT, min_confidence if min_confidence is not None else 1)
+            candidates = self.search(frame, self.prepare(frame, bits), least, bits)
+            return self.reported(combined(candidates, self.card), min_confidence)
         width, height, pixels = frame.width, frame.height, frame.pixels
         if pixels.itemsize == 1 and how.white == 255 and (how.channels == 1 or pixels.ndim == 3):
             # No value changes after the resize, so the padding can be there already.
@@ -93,6 +133,70 @@ class Detector:
             prepared = self.prepare(frame, bits)
         return self.find(prepared, width, height, min_confidence)
 
+    def inspect(
+        self,
+        frame: ImageLike,
+        *,
+        threshold: float | None = None,
+        bits: int | None = None,
+        region: Sequence[int] | None = None,
+        size: tuple[int, int] | None = None,
+        least: float = FAINT,
+    ) -> Inspection:
+        """Judge a frame as a station does: check its view, and search it.
+
+        `threshold` replaces the model's own. Only `region`, as x1, y1, x2, y2, is inspected. The
+        frame must have `size`, or else a size seen in training. Candidates go down to `least`.
+        """
+        _require_bits(bits)
+        _require_share("threshold", threshold)
+        frame, threshold = as_frame(frame), threshold or self.card.stop_threshold
+        own_size, prepared = (frame.width, frame.height), self.prepare(frame, bits)
+        box = None if region is None else boxes.clip(np.array(region), *own_size)
+        if box is not None and (boxes.sides(box) <= 0).any():
+            raise SpecksError("the region lies outside the {}×{} frame".format(*own_size))
+        fault = view_fault(self.card, prepared, own_size, box, size)
+        found = combined(self.search(frame, prepared, min(least, threshold), bits, box), self.card)
+        return Inspection(found, threshold, fault)
+
+    def search(
+        self,
+        frame: Frame,
+        prepared: NDArray,
+        least: float,
+        bits: int | None = None,
+        region: NDArray | None = None,
+    ) -> Candidates:
+        """Runs every part of the model on a frame, or on a `region` within it."""
+        how, size = self.card.preparation, (frame.width, frame.height)
+        if region is None or how.long_side:  # Cutting would change such a model's scale.
+            found = self.find(prepared, *size, least)
+        else:
+            window = boxes.clip(region + _CONTEXT_PX * np.array([-1, -1, 1, 1]), *size)
+            left, top, right, bottom = window.tolist()
+            part = replace(frame, pixels=frame.pixels[top:bottom, left:right])
+            found = self.find(self.prepare(part, bits), part.width, part.height, least)
+            found = found.moved(left, top)
+        if region is not None:
+            found = found[boxes.intersection(found.xyxy, region) > 0]
+        if self._second_look:
+            found = self._second_look.rescore(frame, found, bits)
+        memory = self._memory
+        return Candidates(
+            found, memory.find(prepared, how.white, *size, region) if memory else None
+        )
+
+    def reported(self, candidates: Detections, min_confidence: float | None = None) -> Detections:
+        """The candidates that reach their class's threshold, or else `min_confidence`."""
+        return candidates[
+            candidates.confidence >= self._levels(min_confidence)[candidates.class_id]
+        ]
+
+    def _levels(self, min_confidence: float | None) -> NDArray:
+        if min_confidence is None:
+            return self._thresholds
+        return np.full_like(self._thresholds, max(min_confidence, _LEAST_CONFIDENCE))
+
     def prepare(self, frame: Frame, bits: int | None = None) -> NDArray:
         """The frame at the model's scale and depth."""
         return prepare(frame, self.card.preparation, usual=self.card.appearance, bits=bits)
@@ -100,12 +204,8 @@ class Detector:
     def find(
         self, prepared: NDArray, width: int, height: int, min_confidence: float | None = None
     ) -> Detections:
-        """Detect in a prepared frame, whose original was `width` by `height`."""
-        thresholds = self._thresholds
-        if min_confidence is not None:
-            if not (isinstance(min_confidence, _NUMBERS) and 0 <= min_confidence <= 1):
-                raise SpecksError(f"min_confidence must be from 0 to 1, not {min_confidence!r}")
-            thresholds = np.full_like(thresholds, max(min_confidence, _LEAST_CONFIDENCE))
+        """Runs the main network alone on a prepared frame, whose original was this large."""
+        thresholds = self._levels(min_confidence)
         # Every voter is let in, so that a box does not move with the threshold.
         floor = VOTER_SHARE * float(thresholds.min())
         xyxy, logit, class_id = self._candidates(prepared, math.log(floor / (1 - floor)))

@@ -4,30 +4,19 @@ Its graph describes each patch of the shrunken frame with pretrained features, a
 distance to the nearest patch of a good frame, as in PatchCore (Roth et al., 2022).
 """
 
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import PositiveInt
 
 from specks import images
-from specks.settings import StrictModel
+from specks.errors import SpecksError
+from specks.runtime.card import PatchMemorySettings
 
 _MOST_HALVINGS = 2
 _MOST_REGIONS = 8
-
-
-class PatchMemorySettings(StrictModel):
-    patches: PositiveInt  # Every frame is resized to about this many, and keeps its shape.
-    patch_px: PositiveInt
-
-    def input_wh(self, width: int, height: int) -> tuple[int, int]:
-        short = max(round(math.sqrt(self.patches * min(width, height) / max(width, height))), 1)
-        sides = self.patches // short * self.patch_px, short * self.patch_px
-        return sides if width > height else sides[::-1]
 
 
 class Regions(NamedTuple):
@@ -35,6 +24,7 @@ class Regions(NamedTuple):
 
     xyxy: NDArray  # (n, 4), in pixels of the frame
     distance: NDArray  # (n,), from 0 for a patch that is in the memory, up to 2
+    patch_px: float = 1  # This is the side of a patch, which is how exact the boxes are.
 
 
 def network_input(prepared: NDArray, white: int, settings: PatchMemorySettings) -> NDArray:
@@ -83,13 +73,22 @@ class PatchMemory:
 
     def distances(self, prepared: NDArray, white: int) -> NDArray:
         """Returns each patch's distance to the nearest good one, as (rows, columns)."""
-        return self._network(network_input(prepared, white, self.settings))[0]
+        distances = self._network(network_input(prepared, white, self.settings))[0]
+        if np.isnan(distances).any():  # No peak would be found, and the frame would pass.
+            raise SpecksError("the patch memory's output is not a number")
+        return distances
 
-    def find(self, prepared: NDArray, white: int, width: int, height: int) -> Regions:
-        """Searches a prepared frame, whose original was `width` by `height`."""
+    def find(
+        self, prepared: NDArray, white: int, width: int, height: int, region: NDArray | None = None
+    ) -> Regions:
+        """Searches a prepared frame, or its `region`. The original was `width` by `height`."""
         distances = self.distances(prepared, white)
-        xyxy, distance = regions_of(distances)
-        rows, columns = distances.shape
-        return Regions(
-            xyxy * np.array([width, height] * 2, np.float32) / ([columns, rows] * 2), distance
-        )
+        patch_wh = np.array([width, height]) / distances.shape[::-1]
+        if region is not None:
+            left, top = (region[:2] // patch_wh).astype(int)
+            right, bottom = np.ceil(region[2:] / patch_wh).astype(int)
+            inside = distances[top:bottom, left:right]
+            distances = np.full_like(distances, inside.min())
+            distances[top:bottom, left:right] = inside
+        xyxy, distance, _ = regions_of(distances)
+        return Regions(xyxy * np.tile(patch_wh, 2), distance, float(patch_wh.max()))

@@ -10,24 +10,14 @@ from dataclasses import replace
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import PositiveFloat, PositiveInt
 
 from specks import boxes, images
 from specks.detections import Detections
-from specks.runtime.card import ModelCard
-from specks.settings import StrictModel
+from specks.runtime.card import ModelCard, SecondLookSettings
 from specks.sources.depth import white_of
 from specks.sources.frame import Frame
 
 _TURNS = 0, 2, 1, 3  # in quarters, the most different first
-
-
-class SecondLookSettings(StrictModel):
-    classes: tuple[str, ...] = ()  # It judges only these, of which it has seen true examples.
-    side: PositiveInt = 48  # of the classifier's input
-    context: PositiveFloat = 1.4  # A crop is this many times as wide as its box is long.
-    least_window_px: PositiveFloat = 32  # The crop of a smaller box still shows this much.
-    most_crops: PositiveInt = 192  # The classifier sees no more than this for one frame.
 
 
 def _cut(pixels: NDArray, centre: NDArray, window_px: float, side: int) -> NDArray:
@@ -81,7 +71,8 @@ class SecondLook:
         In a crowded frame, each candidate is seen in fewer turns, and the faintest are not seen.
         """
         most = self.settings.most_crops
-        rows = np.flatnonzero(self._is_judged[found.class_id])[:most]
+        is_judged = self._is_judged[found.class_id]
+        rows = np.flatnonzero(is_judged & (found.confidence >= self.settings.min_confidence))[:most]
         if not len(rows):
             return found
         crops = crops_around(frame, found.xyxy[rows], self._card, self.settings, bits=bits)

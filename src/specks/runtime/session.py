@@ -40,7 +40,7 @@ def import_onnxruntime() -> ModuleType:
 
 
 class Session:
-    """Runs the graph: (tiles, H, W, channels) pixels in, one map for each stride out."""
+    """Runs a graph whose one input is pixels."""
 
     def __init__(
         self,

@@ -9,8 +9,8 @@ from specks.errors import FileError
 from specks.evaluation.evaluate import choose_split, score_detector
 from specks.evaluation.scores import Evaluation
 from specks.files import StrPath, fingerprint, write_atomically
-from specks.runtime.detector import Detector
-from specks.runtime.session import MODEL_FILE, Session
+from specks.runtime.detector import Detector, part_graphs
+from specks.runtime.session import MODEL_FILE, Session, read_model
 from specks.sources.reader import read_image
 from specks.studies.cost import latency_ms
 from specks.threads import map_ahead
@@ -59,7 +59,9 @@ def quantize(
     run: StrPath, dataset: Dataset, *, split: str | None = None, bits: int | None = None
 ) -> Quantized:
     """It calibrates on the images that are not scored, if there are any."""
-    model, shipped = load_model(run), Detector.load(weights_file(run).with_name(MODEL_FILE))
+    model, (content, path) = load_model(run), read_model(weights_file(run).with_name(MODEL_FILE))
+    shipped = Detector.of(content, path)
+    parts = part_graphs(Session(content, path).metadata, shipped.card, path)
     scored = choose_split(dataset, split)[1]
     if not any(sample.is_object.any() for sample in scored):
         raise FileError(dataset.path, "has no labelled objects to check the INT8 model on")
@@ -73,9 +75,10 @@ def quantize(
     frame = read_image(scored[0].image)
 
     def measured(graph: bytes) -> Measured:
-        detector = Detector(card, Session(graph, "the exported graph"))
+        detector = Detector(card, Session(graph, "the exported graph"), shipped.parts)
         evaluation = score_detector(detector, dataset, split, bits)
-        return Measured(with_card(graph, card), evaluation, sum(latency_ms(detector, frame, bits)))
+        file = with_card(graph, card, parts)
+        return Measured(file, evaluation, sum(latency_ms(detector, frame, bits)))
 
     graph = export(model, shipped.prepare(frame, bits))[0]
     return Quantized(measured(graph), measured(quantized(graph, tiles)))

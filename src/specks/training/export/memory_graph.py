@@ -3,9 +3,7 @@
 Both halves multiply in INT8, with 7-bit weights, as 8 bits overflow on x86 CPUs without VNNI.
 """
 
-import io
 import tempfile
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from specks.training.export.onnx_graph import OPSET
+from specks.training.export.onnx_graph import traced
 from specks.training.export.quantization import constants_folded
 
 _FEATURES, _MEMORY = "features", "memory"
@@ -22,23 +20,9 @@ _FEATURES, _MEMORY = "features", "memory"
 
 def features_graph(network: torch.nn.Module, patch_px: int) -> bytes:
     """Exports a network from pixels to unit vectors. It needs no frames to measure ranges on."""
-    graph = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # They are about tracing, which a test covers.
-        torch.onnx.export(
-            network,
-            (torch.zeros(1, 2 * patch_px, 3 * patch_px, 3),),
-            graph,  # type: ignore[arg-type]
-            dynamo=False,
-            opset_version=OPSET,
-            input_names=["pixels"],
-            output_names=[_FEATURES],
-            dynamic_axes={
-                "pixels": {1: "height", 2: "width"},
-                _FEATURES: {0: "rows", 1: "columns"},
-            },
-        )
-    model = constants_folded(graph.getvalue())
+    axes = {"pixels": {1: "height", 2: "width"}, _FEATURES: {0: "rows", 1: "columns"}}
+    example = torch.zeros(1, 2 * patch_px, 3 * patch_px, 3)
+    model = constants_folded(traced(network, example, [_FEATURES], axes))
     from onnxruntime.quantization import quantize_dynamic
 
     with tempfile.TemporaryDirectory() as folder:

@@ -1,7 +1,9 @@
 """From a PyTorch model to a checked ONNX graph."""
 
+import base64
 import io
 import warnings
+from collections.abc import Mapping
 
 import numpy as np
 import onnx
@@ -50,9 +52,12 @@ def export(model: Model, frame: NDArray) -> tuple[bytes, Session]:
     return graph, session
 
 
-def with_card(graph: bytes, card: ModelCard) -> bytes:
-    model = onnx.load_from_string(graph)
-    onnx.helper.set_model_props(model, {METADATA_KEY: card.model_dump_json()})
+def with_card(graph: bytes, card: ModelCard, parts: Mapping[str, bytes] | None = None) -> bytes:
+    """Returns a model file. `parts` are the graphs that run beside the main one."""
+    model, entries = onnx.load_from_string(graph), {METADATA_KEY: card.model_dump_json()}
+    for name, part in (parts or {}).items():
+        entries[f"{METADATA_KEY}.{name}"] = base64.b64encode(part).decode()
+    onnx.helper.set_model_props(model, entries)
     return model.SerializeToString()
 
 

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from specks import boxes
 from specks.datasets.dataset import Sample
 from specks.detections import Detections
+from specks.runtime.card import SecondLookSettings
 from specks.runtime.detector import Detector
-from specks.runtime.second_look import SecondLookSettings, crops_around
+from specks.runtime.second_look import crops_around
 from specks.sources.frame import Frame
 from specks.sources.reader import read_image
 from specks.threads import map_ahead

@@ -14,8 +14,8 @@ from timm.models.vision_transformer import VisionTransformer
 from specks.datasets.dataset import Sample
 from specks.errors import SpecksError
 from specks.networks.dinov2 import PatchFeatures
-from specks.runtime.card import Preparation
-from specks.runtime.patch_memory import PatchMemorySettings, network_input
+from specks.runtime.card import PatchMemorySettings, Preparation
+from specks.runtime.patch_memory import network_input
 from specks.runtime.prepare import prepare
 from specks.runtime.session import Session
 from specks.settings import StrictModel

@@ -18,8 +18,9 @@ from specks.detections import Detections
 from specks.evaluation.stops import Stops
 from specks.networks.crop_classifier import CropClassifier
 from specks.progress import log
+from specks.runtime.card import SecondLookSettings
 from specks.runtime.detector import Detector
-from specks.runtime.second_look import SecondLook, SecondLookSettings
+from specks.runtime.second_look import SecondLook
 from specks.runtime.session import Session
 from specks.settings import StrictModel
 from specks.training.engine.optimizers import Muon
