@@ -24,6 +24,10 @@ def train(
     model: Annotated[
         str | None, typer.Option(metavar="NAME", help="One of `specks models`. [default: speck]")
     ] = None,
+    pretrained: Annotated[
+        str | None,
+        typer.Option(metavar="NAME_OR_FOLDER", help="A larger model, on this timm backbone."),
+    ] = None,
     minutes: Minutes = None,
     epochs: Epochs = None,
     seed: Annotated[int | None, typer.Option(min=0, metavar="N", help="[default: 0]")] = None,
@@ -76,6 +80,7 @@ def train(
             data,
             out,
             model=model,
+            pretrained=pretrained,
             minutes=minutes,
             epochs=epochs,
             seed=seed,

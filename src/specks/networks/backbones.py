@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -43,25 +44,42 @@ def shufflenetv2(channels: int) -> Backbone:
 
 
 class TimmBackbone(nn.Module):
-    def __init__(self, name: str, channels: int, *, imagenet: bool = False) -> None:
+    """Gives the timm model's maps that `indices` name, or its usual ones for None.
+
+    With `imagenet` it has its published weights: from the hub, or from the `file` in `local`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        channels: int,
+        *,
+        indices: tuple[int, ...] | None = (1, 2, 3, 4),
+        imagenet: bool = False,
+        local: dict[str, Any] | None = None,
+    ) -> None:
         import timm
 
         super().__init__()
-        if imagenet:
-            log.info("fetching timm/%s from Hugging Face, unless it is cached", TIMM_NAMES[name])
+        name = TIMM_NAMES.get(name, name)
+        if imagenet and not local:
+            log.info("fetching timm/%s from Hugging Face, unless it is cached", name)
         try:
-            self.model = timm.create_model(
-                TIMM_NAMES[name],
+            self.model: Any = timm.create_model(
+                name,
                 imagenet,
+                pretrained_cfg_overlay=local,
                 in_chans=channels,
                 features_only=True,
-                out_indices=(1, 2, 3, 4),
+                out_indices=indices,
             )
-        except Exception as error:  # the hub's client has many kinds of error
-            raise SpecksError(
-                f"cannot get timm's weights for {TIMM_NAMES[name]}: {error}"
-            ) from error
-        self.widths = tuple(self.model.feature_info.channels())  # type: ignore[operator, union-attr]
+        except Exception as error:  # The hub's client has many kinds of error.
+            if not imagenet:
+                raise
+            source = local["file"] if local else "Hugging Face"
+            raise SpecksError(f"cannot get the weights of {name} from {source}: {error}") from error
+        self.widths = tuple(self.model.feature_info.channels())
+        self.strides = tuple(self.model.feature_info.reduction())
 
     def forward(self, x: Tensor) -> list[Tensor]:
         return self.model(x)

@@ -1,5 +1,6 @@
 """What every detection network offers to training and export."""
 
+from collections.abc import Sequence
 from itertools import product
 
 from torch import Tensor, nn
@@ -30,6 +31,9 @@ class Network(nn.Module):
     def class_layers(self) -> list[nn.Conv2d]:
         """The convolutions whose first `classes` output channels are the class logits."""
         raise NotImplementedError
+
+    def set_input_levels(self, mean: Sequence[float], spread: float) -> None:
+        """Learns that its images are shares of white, less `mean` and divided by `spread`."""
 
     def pretrained_parameters(self) -> list[nn.Parameter]:
         """Returns the parameters that `fetch_pretrained` fills."""

@@ -64,6 +64,7 @@ class Speck(Network):
         self.classes, self.strides = classes, tuple(sorted(set(options.strides)))
         first, kernel, padding = _STEMS[options.stem]
         width = {stride: options.width * own for stride, own in ({4: first} | _WIDTHS).items()}
+        self.widths = width
         levels = [stride for stride in width if stride <= options.multiple]
         depth = _DEPTHS | {4: int(options.detail), 16: options.depth}
         # Keyed by stride, so that fine-tuning finds a layer's weights under any choice of heads.

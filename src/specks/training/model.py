@@ -61,6 +61,9 @@ class Model(nn.Module):
             classes=len(spec.class_names), channels=spec.preparation.channels
         )
         self.to(memory_format=torch.channels_last)
+        how = spec.preparation
+        mean = [(own / how.white) ** how.gamma for own in spec.fill]
+        self.network.set_input_levels(mean, spec.levels.spread)
 
     def forward(self, pixels: Tensor, white: int = 1) -> list[Tensor]:
         """Maps (B, H, W, C) pixels to the network's raw maps."""

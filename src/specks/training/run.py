@@ -9,7 +9,7 @@ from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING
 
-from specks.errors import extras_explained
+from specks.errors import SpecksError, extras_explained
 from specks.files import StrPath
 from specks.training.control import Control, TrainingProgress
 from specks.training.folder import RunFolder
@@ -24,6 +24,7 @@ def train(
     out: StrPath,
     *,
     model: str | None = None,
+    pretrained: StrPath | None = None,
     minutes: float | None = None,
     epochs: int | None = None,
     seed: int | None = None,
@@ -50,11 +51,16 @@ def train(
     `recipe_options` change parts of the named model and recipe. `start_from` is a run to fine-tune,
     less the share `prune` of its channels. `teacher` is a model to learn from as well, on `data`
     and on the folder `unlabelled`. `int8` says whether the model may end in INT8, as `speck` does.
+    `pretrained` is the name or the folder of a timm backbone, for a larger model on its weights.
 
     `on_progress` is called after each step. Once `cancel` is set, training saves a checkpoint and
     raises `TrainingCancelled`; `resume=True` goes on from there.
     """
     control = Control(started or time.monotonic(), on_progress, cancel)
+    if pretrained is not None:
+        if start_from or model not in (None, "pretrained"):
+            raise SpecksError("--pretrained chooses the model: give neither --model nor --from")
+        model, options = "pretrained", {**(options or {}), "pretrained": str(pretrained)}
     request = TrainingRequest(
         model,
         options or {},
