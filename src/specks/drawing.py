@@ -42,9 +42,8 @@ def magnified(
     zoom, corner = side / shown, boxes.centres(focus) - shown / 2
     shift = -corner * zoom + (zoom - 1) / 2  # OpenCV counts from pixel centres
     matrix = np.array([[zoom, 0, shift[0]], [0, zoom, shift[1]]])
-    crop = images.viewable(
-        cv2.warpAffine(pixels, matrix, (side, side), borderMode=cv2.BORDER_REPLICATE)
-    )
+    # Beyond the frame the crop is black, since a repeated edge would look like scratches.
+    crop = images.viewable(cv2.warpAffine(pixels, matrix, (side, side)))
     for colour, xyxy in outlined.items():
         for box in (xyxy - np.tile(corner, 2)) * zoom:
             outline(crop, box, colour, 2)

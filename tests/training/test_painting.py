@@ -63,7 +63,7 @@ def test_a_change_that_drowns_in_the_texture_is_not_painted():
 
 @pytest.mark.parametrize("shape", [(150, 200), (20, 900), (1700, 1700)])
 def test_good_frames_alone_are_planned_at_full_scale_and_give_defects(tmp_path, shape):
-    plan, pool = make_plan(UNLIT, (UNKNOWN,), good_frames(tmp_path, 2, shape), paints=True)
+    plan, pool = make_plan(UNLIT, (UNKNOWN,), good_frames(tmp_path, 2, shape), finds_unknown=True)
     assert plan.spec.preparation.scale == 1
     pixels, targets, _ = plan.recipe.sampler(plan, pool).batch(1, 0)
     has_defect = (pixels - 90 / 255).abs().amax((1, 2, 3)) > 0.05
@@ -73,7 +73,7 @@ def test_good_frames_alone_are_planned_at_full_scale_and_give_defects(tmp_path, 
 
 def test_no_labelled_object_is_painted_over(shapes, tmp_path):
     samples = load_dataset(shapes).samples[:4] + good_frames(tmp_path)
-    plan, pool = make_plan(UNLIT, (*NAMES, UNKNOWN), samples, paints=True)
+    plan, pool = make_plan(UNLIT, (*NAMES, UNKNOWN), samples, finds_unknown=True)
     targets = plan.recipe.sampler(plan, pool).batch(1, 0).targets
     painted, labelled = (
         set(targets.image[(targets.class_id == 2) == own].tolist()) for own in (True, False)
@@ -82,8 +82,10 @@ def test_no_labelled_object_is_painted_over(shapes, tmp_path):
 
 
 def test_a_recipe_that_cannot_paint_is_refused(tmp_path):
-    with pytest.raises(SpecksError, match="recipe mey cannot learn from good frames"):
-        make_plan(TrainingRequest(recipe="mey"), (UNKNOWN,), good_frames(tmp_path), paints=True)
+    with pytest.raises(SpecksError, match="recipe mey needs labelled objects"):
+        make_plan(
+            TrainingRequest(recipe="mey"), (UNKNOWN,), good_frames(tmp_path), finds_unknown=True
+        )
 
 
 @pytest.mark.parametrize("shape", [(250, 400), (20, 900), (50, 60)])

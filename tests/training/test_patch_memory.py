@@ -16,7 +16,8 @@ from specks.runtime.patch_memory import PatchMemory, network_input, regions_of
 from specks.runtime.session import Session
 from specks.training.export.memory_graph import without_search
 from specks.training.stages import coreset
-from specks.training.stages.patch_memory import PatchMemoryRecipe, build_patch_memory
+from specks.training.stages.patch_memory import build_patch_memory
+from specks.training.stages.settings import PatchMemoryRecipe
 
 QUICK = PatchMemoryRecipe(patches=100, capacity=200, views=10)
 GREY = Preparation(channels=1)

@@ -16,7 +16,8 @@ from specks.sources.frame import Frame
 from specks.sources.reader import read_image
 from specks.training import storage
 from specks.training.stages.candidates import collect_candidates
-from specks.training.stages.second_look import SecondLookRecipe, chance_of_gain, train_second_look
+from specks.training.stages.second_look import chance_of_gain, train_second_look
+from specks.training.stages.settings import SecondLookRecipe
 
 QUICK = SecondLookRecipe(width=8, batch=32, painted=3, least_objects=5, held_out_every=2)
 SETTINGS = SecondLookSettings(classes=NAMES)

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from specks.cli.console import Bits, Data, Device, Json, Split, print_json, print_table
+from specks.cli.console import Bits, Data, Device, Json, Split, print_json, print_table, printable
 from specks.progress import log
 
 if TYPE_CHECKING:
@@ -27,8 +27,24 @@ def print_scores(evaluation: "Evaluation") -> None:
         rows.append(("all, not trained on", evaluation.unseen.overall))
     rows += evaluation.by_class.items()
     rows += [(f"size: {size}", row) for size, row in evaluation.by_size.items() if row["objects"]]
-    print(evaluation.provenance)
+    print(printable("\n".join(evaluation.assessment.sentences)))
+    print(f"\n{evaluation.provenance}")
     print_table(["", *_COLUMNS.values()], ([name, *map(row.get, _COLUMNS)] for name, row in rows))
+
+
+def _print_thresholds(evaluation: "Evaluation") -> None:
+    from specks.evaluation.intervals import as_text
+
+    station = (evaluation.unseen or evaluation).station
+    print("\nAs a station, by threshold, with 95% intervals. The model's own has a star.")
+    rows = (
+        [
+            f"{row['threshold']:g}{' *' * (row['threshold'] == station['threshold'])}",
+            *(as_text(row[key]) for key in ("false_stops", "missed")),
+        ]
+        for row in station["by_threshold"]
+    )
+    print_table(["threshold", "good frames that stop", "objects that pass"], rows)
 
 
 def _print_trial(evaluation: "Evaluation") -> None:
@@ -42,7 +58,7 @@ def _print_trial(evaluation: "Evaluation") -> None:
         [name, *map(row.get, "TFE"), *(as_text(row[key]) for key in shares)]
         for name, row in station["trial"].items()
     )
-    print_table(["", *"TFE", *shares], rows)
+    print_table(["", *"TFE", "Pr (right)", "Ac (false)", "missed"], rows)
 
 
 def evaluate(
@@ -56,7 +72,7 @@ def evaluate(
         Path | None, typer.Option(metavar="DIR", help="Write report.html into this new folder.")
     ] = None,
     trial: Annotated[
-        bool, typer.Option("--trial", help="Also score it as a station that stops.")
+        bool, typer.Option("--trial", help="Add the sugar-bag paper's placement trial.")
     ] = False,
     clean: Annotated[
         Path | None,
@@ -77,6 +93,7 @@ def evaluate(
         print_json(evaluation.summary())
     else:
         print_scores(evaluation)
+        _print_thresholds(evaluation)
         if trial or clean:
             _print_trial(evaluation)
     if out:

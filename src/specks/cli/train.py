@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from specks.cli.console import (
-    Data,
     Epochs,
     Minutes,
     ModelOptions,
@@ -19,8 +18,22 @@ _START_UP_S = 0.2  # the interpreter's, before this command had a clock to read
 
 
 def train(
-    data: Data,
     out: Annotated[Path, typer.Option(metavar="RUN", help="The folder for the model and report.")],
+    data: Annotated[
+        Path | None, typer.Argument(help="A folder of labelled images, or a data.yaml.")
+    ] = None,
+    good: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="DIR", help="Good frames, to find what is unlike them; repeatable."),
+    ] = None,
+    false_stops: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="The good parts that may stop. [default: 0.01]"),
+    ] = None,
+    good_weights: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The pretrained weights for --good, if not from the hub."),
+    ] = None,
     model: Annotated[
         str | None, typer.Option(metavar="NAME", help="One of `specks models`. [default: speck]")
     ] = None,
@@ -69,6 +82,8 @@ def train(
     """Train a detector, in three minutes by default."""
     started = time.monotonic() - _START_UP_S
     require_one_budget(minutes, epochs)
+    if not (data or good):
+        raise typer.BadParameter("give DATA, --good, or both")
     if resume and overwrite:
         raise typer.BadParameter("give --resume or --overwrite, not both")
     changes, recipe_changes = settings(options), settings(recipe_options)
@@ -79,6 +94,9 @@ def train(
         run = training.train(
             data,
             out,
+            good=good or (),
+            false_stops=false_stops,
+            good_weights=good_weights,
             model=model,
             pretrained=pretrained,
             minutes=minutes,

@@ -4,12 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from specks.datasets.dataset import Dataset, Sample, class_counts
 from specks.datasets.folder import split_named
 from specks.datasets.load import load_dataset
-from specks.detections import Detections
+from specks.detections import UNKNOWN, Detections
 from specks.errors import FileError
 from specks.evaluation.matching import Matches
 from specks.evaluation.precision import MIN_CONFIDENCE
@@ -20,7 +19,9 @@ from specks.files import StrPath, fingerprint
 from specks.progress import log, reported
 from specks.runtime.card import ModelCard
 from specks.runtime.detector import Detector
+from specks.runtime.inspection import Inspection
 from specks.sources.folders import list_folder
+from specks.sources.frame import Frame
 from specks.sources.reader import image_size, is_image, read_image
 from specks.threads import map_ahead
 
@@ -43,7 +44,10 @@ def choose_split(dataset: Dataset, wanted: str | None) -> tuple[str, list[Sample
 def in_model_classes(
     dataset: Dataset, samples: list[Sample], known: tuple[str, ...]
 ) -> tuple[tuple[str, ...], list[Sample]]:
-    """Classes match by name, in any order. Those that the model lacks are added, and all missed."""
+    """Classes match by name, in any order.
+
+    Those that the model lacks count as `unknown` if it has that class. Otherwise they are added.
+    """
     names = dataset.class_names
     if names == known[: len(names)]:
         return known, samples
@@ -52,6 +56,10 @@ def in_model_classes(
     new_id = {name.casefold(): index for index, name in reversed(list(enumerate(known)))}
     used = [names[index] for index in np.flatnonzero(class_counts(samples, len(names)))]
     unknown = [name for name in used if name.casefold() not in new_id]
+    if unknown and UNKNOWN in known:
+        log.info("the model has no class %s, so those count as unknown", ", ".join(unknown))
+        new_id |= {name.casefold(): known.index(UNKNOWN) for name in unknown}
+        unknown = []
     if used and unknown == used:
         raise FileError(
             dataset.path, f"has the classes {', '.join(used)}; the model has {', '.join(known)}"
@@ -73,19 +81,23 @@ def unlabelled_samples(folder: StrPath, most: float = np.inf) -> list[Sample]:
     return [Sample(p, p.name, *image_size(p), np.empty((0, 4)), np.empty(0, int)) for p in paths]
 
 
-def find_in(
+def inspect_all(
     detector: Detector, samples: list[Sample], bits: int | None = None, doing: str = "scoring"
-) -> tuple[list[Detections], list[str]]:
-    """Each sample's findings, faint ones too, and its file's fingerprint."""
+) -> tuple[list[Inspection], list[str]]:
+    """Each sample's inspection, with faint candidates too, and its file's fingerprint."""
 
-    def load(sample: Sample) -> tuple[Sample, NDArray, str]:
-        return sample, detector.prepare(read_image(sample.image), bits), fingerprint(sample.image)
+    def load(sample: Sample) -> tuple[Frame, str]:
+        return read_image(sample.image), fingerprint(sample.image)
 
-    findings, prints = [], []
-    for sample, prepared, identity in reported(map_ahead(load, samples), len(samples), doing):
-        findings.append(detector.find(prepared, sample.width, sample.height, MIN_CONFIDENCE))
+    inspections, prints = [], []
+    for frame, identity in reported(map_ahead(load, samples), len(samples), doing):
+        inspections.append(detector.inspect(frame, bits=bits, least=MIN_CONFIDENCE))
         prints.append(identity)
-    return findings, prints
+    return inspections, prints
+
+
+def find_in(detector: Detector, samples: list[Sample], doing: str) -> list[Detections]:
+    return [own.candidates for own in inspect_all(detector, samples, doing=doing)[0]]
 
 
 def score_detector(
@@ -98,7 +110,12 @@ def score_detector(
     split, samples = choose_split(dataset, split)
     names, samples = in_model_classes(dataset, samples, detector.class_names)
     samples = samples + (unlabelled_samples(clean) if clean else [])
-    return evaluation_of(detector.card, names, samples, *find_in(detector, samples, bits), split)
+    inspections, prints = inspect_all(detector, samples, bits)
+    findings = [own.candidates for own in inspections]
+    faults = tuple(own.fault.cause if own.fault else "" for own in inspections)
+    return replace(
+        evaluation_of(detector.card, names, samples, findings, prints, split), faults=faults
+    )
 
 
 def evaluation_of(
@@ -124,6 +141,7 @@ def evaluation_of(
         trained,
         tuned - trained,
         stop_threshold=card.stop_threshold,
+        budget=card.false_stops.budget if card.false_stops else None,
     )
 
 

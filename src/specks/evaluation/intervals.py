@@ -13,6 +13,11 @@ def wilson(count: float, total: float) -> tuple[float, float]:
     return max(centre - reach, 0), min(centre + reach, 1)
 
 
+def needed_for(share: float) -> int:
+    """How many trials, all without the event, show that it is no more common than `share`."""
+    return math.ceil(_Z**2 * (1 - share) / share)
+
+
 def share_with_interval(count: int, total: int) -> dict[str, Any]:
     share, interval = (count / total, list(wilson(count, total))) if total else (None, None)
     return {"count": count, "of": total, "share": share, "interval": interval}

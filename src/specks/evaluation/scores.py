@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from specks.boxes import area
 from specks.datasets.dataset import Sample
 from specks.detections import Detections
+from specks.evaluation.assessment import Assessment, assess
 from specks.evaluation.matching import Matches, rates
 from specks.evaluation.precision import SIZES, AveragePrecision
 from specks.evaluation.stops import Stops, placement_trial
@@ -25,6 +26,8 @@ class Evaluation:
     tuned_on: frozenset[int] = frozenset()  # and those that picked its checkpoint and thresholds
     history_known: bool = True  # False when nobody can tell, as for another detector's results
     stop_threshold: float | None = None
+    faults: tuple[str, ...] = ()  # why each frame's view cannot be judged, if views were checked
+    budget: float | None = None  # the share of false stops that the model was trained for
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -51,7 +54,7 @@ class Evaluation:
 
     @cached_property
     def stops(self) -> Stops:
-        return Stops.of(self.samples, self.findings)
+        return Stops.of(self.samples, self.findings, self.faults)
 
     @cached_property
     def station(self) -> dict[str, Any]:
@@ -61,7 +64,8 @@ class Evaluation:
             self.matches.confidence >= threshold, len(self.class_names)
         )
         return self.stops.summary(threshold) | {
-            "trial": placement_trial(confusion, self.class_names)
+            "by_threshold": self.stops.table(threshold),
+            "trial": placement_trial(confusion, self.class_names),
         }
 
     def _figures(
@@ -117,9 +121,13 @@ class Evaluation:
         if not rows or not self.trained_on:
             return None
         samples, findings = [self.samples[r] for r in rows], [self.findings[r] for r in rows]
-        return replace(
-            self, samples=samples, findings=findings, trained_on=frozenset(), tuned_on=frozenset()
-        )
+        faults = tuple(self.faults[row] for row in rows) if self.faults else ()
+        seen: dict[str, Any] = {"trained_on": frozenset(), "tuned_on": frozenset()}
+        return replace(self, samples=samples, findings=findings, faults=faults, **seen)
+
+    @cached_property
+    def assessment(self) -> Assessment:
+        return assess(self)
 
     @property
     def provenance(self) -> str:
@@ -139,6 +147,7 @@ class Evaluation:
     def summary(self) -> dict[str, Any]:
         """What `specks eval --json` prints."""
         return {
+            "assessment": self.assessment._asdict(),
             **self.overall,
             "split": self.split,
             "images": len(self.samples),

@@ -35,7 +35,7 @@ def _fetch() -> Path:
     except Exception as error:  # The hub's client has many kinds of error.
         raise SpecksError(
             f"cannot fetch {HUB_NAME}, which training on good frames needs: {error}\n"
-            f"Without a network, put {_WANTED} in a folder, and give it as --backbone"
+            f"Without a network, put {_WANTED} in a folder, and give it as --good-weights"
         ) from error
 
 

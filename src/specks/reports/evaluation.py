@@ -6,18 +6,18 @@ from pathlib import Path
 import numpy as np
 
 from specks.evaluation.scores import Evaluation
-from specks.evaluation.stops import LEVELS, MISS_COST
 from specks.reports.gallery import galleries
 from specks.reports.page import write_page
 from specks.reports.plots import line_plot
 
+_LEVELS = np.linspace(0.02, 1, 99)
 _UNIT_SQUARE = {"xlim": (0, 1), "ylim": (0, 1.02)}
 
 
 def _score_plots(evaluation: Evaluation) -> list[dict[str, str]]:
     matches, names = evaluation.matches, evaluation.class_names
     present = np.unique(matches.true_class).tolist()
-    levels, recalls = np.linspace(0.01, 1, 100), np.linspace(0, 1, 101)
+    levels, recalls = _LEVELS, np.linspace(0, 1, 101)
     precision = evaluation.average_precision.precision[0, :, :, 0]
     by_recall = {names[c]: (recalls, precision[:, c]) for c in present}
     f1 = {names[c]: (levels, matches.curve(c, levels)[2]) for c in present}
@@ -39,26 +39,14 @@ def _score_plots(evaluation: Evaluation) -> list[dict[str, str]]:
 
 
 def _trade_plot(evaluation: Evaluation) -> dict[str, str]:
-    missed, false = evaluation.stops.rates(LEVELS)
-    cost = MISS_COST * missed + false
+    rows = [evaluation.stops.summary(level) for level in _LEVELS.tolist()]
     lines = {
-        "share of objects missed": (LEVELS, missed),
-        "false stops: ln(1 + strays in a frame)": (LEVELS, false),
-        f"{MISS_COST} × missed + false stops": (LEVELS, cost),
-        "the station's threshold": (
-            np.full(2, evaluation.station["threshold"]),
-            np.r_[0, cost.max()],
-        ),
+        name: (_LEVELS, np.array([row[key]["share"] for row in rows]))
+        for key, name in (("false_stops", "good frames that stop"), ("missed", "objects that pass"))
+        if rows[0][key]["of"]
     }
-    top = max(3 * cost.min(), 0.5)
-    return line_plot(
-        "Misses against false stops",
-        "threshold",
-        "rate",
-        lines,
-        xlim=(0, 1),
-        ylim=(-0.02 * top, top),
-    )
+    lines["the station's threshold"] = np.full(2, evaluation.station["threshold"]), np.r_[0, 1]
+    return line_plot("False stops against misses", "threshold", "share", lines, **_UNIT_SQUARE)
 
 
 def _training_plots(history: Sequence[Mapping[str, float]]) -> list[dict[str, str]]:
@@ -97,8 +85,8 @@ def write_evaluation_report(
         evaluation=evaluation,
         confusion_names=[(*evaluation.class_names, "nothing")[index] for index in shown],
         confusion=confusion[np.ix_(shown, shown)].tolist(),
-        plots=_score_plots(evaluation),
-        trade=_trade_plot(evaluation),
+        plots=_score_plots(evaluation) if evaluation.overall["objects"] else [],
+        trade=_trade_plot(evaluation.unseen or evaluation),
         training_plots=_training_plots(history) if history else [],
         **galleries(evaluation),
     )

@@ -35,11 +35,17 @@ def preset(
     if name not in presets:
         raise UnknownName(f"unknown {what} {name!r}; choose from {', '.join(presets)}")
     base = presets[name]
-    known = [key for key in type(base).model_fields if key != "kind"]
-    if unknown := [key for key in changes if key not in known]:
-        raise SpecksError(f"{what} {name} has no option {unknown[0]!r}; it has {', '.join(known)}")
+    options = base.model_dump()
+    for key, value in changes.items():
+        group, _, own = key.rpartition(".")  # An option within a group is named group.option.
+        within: Any = options.get(group) if group else options
+        known = [own for own in (within if isinstance(within, dict) else ()) if own != "kind"]
+        if own not in known:
+            listed = ", ".join(known or [own for own in options if own != "kind"])
+            raise SpecksError(f"{what} {name} has no option {key!r}; it has {listed}")
+        within[own] = value
     with validated(f"{what} {name}"):
-        return base.model_validate(base.model_dump() | dict(changes))  # type: ignore[return-value]
+        return base.model_validate(options)  # type: ignore[return-value]
 
 
 def require_known(model: str | None, recipe: str | None) -> None:

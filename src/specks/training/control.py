@@ -3,12 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from threading import Event
+from typing import Self
 
 from specks.errors import SpecksError
 
 
 class TrainingCancelled(SpecksError):
     """The caller cancelled a training. Its checkpoint is saved, so it can be resumed."""
+
+    @classmethod
+    def at(cls, step: int) -> Self:
+        return cls(f"cancelled at step {step}; it can be resumed")
 
 
 @dataclass(frozen=True)

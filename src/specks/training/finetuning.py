@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from specks.datasets.dataset import Sample, class_counts
+from specks.detections import UNKNOWN
 from specks.evaluation.evaluate import find_in
 from specks.evaluation.thresholds import DEFAULT
 from specks.training.data.teaching import with_findings
@@ -31,6 +32,8 @@ class EarlierRun:
         defaults = (self.spec.architecture.default_threshold,) * len(earlier_names)
         self.thresholds = record.thresholds or Thresholds(by_class=defaults, stop=DEFAULT)
         self.is_known = np.array(self.thresholds.by_class) < NEVER
+        if record.plan.finds_unknown:  # Every training teaches this class anew.
+            self.is_known[earlier_names.index(UNKNOWN)] = False
         counts = class_counts(training, len(self.class_names))[self.own_ids]
         self.is_lacking = self.is_known & (counts < recipe.rehearsal.below_objects)
         self._is_unnamed = self.is_known & (self.own_ids >= len(names))
@@ -43,7 +46,7 @@ class EarlierRun:
         detector = model.detector()
         labelled = []
         for sample, found in zip(
-            samples, find_in(detector, samples, doing="finding earlier classes")[0], strict=True
+            samples, find_in(detector, samples, "finding earlier classes"), strict=True
         ):
             found = found[found.confidence >= levels[found.class_id]]
             found = replace(found, class_id=self.own_ids[found.class_id])

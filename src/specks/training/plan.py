@@ -19,4 +19,6 @@ class Plan(StrictModel):
     minutes: float | None
     epochs: int | None
     int8: bool  # whether the model may end in INT8
+    false_stops: float | None = None  # the budget, if good frames are held back to keep one
+    finds_unknown: bool = False
     painted_class: int | None = None  # the class that painted defects teach, if any are painted

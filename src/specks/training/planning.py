@@ -43,7 +43,7 @@ def choose_recipe(request: TrainingRequest) -> tuple[str, Recipe]:
 def require_same_settings(request: TrainingRequest, plan: Plan) -> None:
     """A run resumes with the settings that it began with, so other ones are refused."""
     spec = plan.spec
-    stored = plan.model_dump(include={"minutes", "epochs", "seed", "int8"})
+    stored = plan.model_dump(include={"minutes", "epochs", "seed", "int8", "false_stops"})
     stored |= {"model": spec.name, "recipe": plan.recipe_name, "gamma": spec.preparation.gamma}
     for name, value in stored.items():
         if getattr(request, name) not in (None, value):
@@ -89,19 +89,19 @@ def make_plan(
     earlier: ModelSpec | None = None,
     kept: EarlierRun | None = None,
     *,
-    paints: bool = False,
+    finds_unknown: bool = False,
 ) -> tuple[Plan, FramePool]:
     """Returns the plan, and the frames that were loaded for it.
 
-    `earlier` is the model to fine-tune, and `kept` what must stay of its knowledge. If training
-    `paints` defects, `class_names` must hold `unknown`, and no sample needs a box.
+    `earlier` is the model to fine-tune, and `kept` what must stay of its knowledge. If the model
+    `finds_unknown`, `class_names` must hold `unknown`, and no sample needs a box.
     """
     name, architecture = choose_architecture(request, earlier)
     recipe_name, recipe = choose_recipe(request)
     objects = ObjectStats.of(samples)
-    if paints and not recipe.can_paint:
-        raise SpecksError(f"recipe {recipe_name} cannot learn from good frames; use recipe fast")
-    if paints:
+    if not (len(objects.sides) or recipe.can_paint):
+        raise SpecksError(f"recipe {recipe_name} needs labelled objects; use recipe fast")
+    if paints := finds_unknown and recipe.can_paint:
         objects = objects.with_class(TYPICAL_SIDES)
     how = _preparation(request, recipe, samples, objects, earlier, kept)
     scale, was_pruned = objects.typical_scale(how), bool(earlier and earlier.pruned)
@@ -143,6 +143,8 @@ def make_plan(
         large_px=large_px,
         seed=seed,
         int8=architecture.int8_by_default if request.int8 is None else request.int8,
+        false_stops=request.false_stops,
+        finds_unknown=finds_unknown,
         painted_class=class_names.index(UNKNOWN) if paints else None,
         **batching._asdict(),
         **budget._asdict(),

@@ -8,6 +8,7 @@ from specks.errors import SpecksError
 from specks.files import StrPath
 
 _MOST_PRUNED = 0.75
+_LEAST_FALSE_STOPS = 0.0001
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,9 @@ class TrainingRequest:
     start_from: StrPath | None = None
     teacher: StrPath | None = None
     unlabelled: StrPath | None = None
+    good: tuple[StrPath, ...] = ()
+    false_stops: float | None = None
+    good_weights: StrPath | None = None
 
     def __post_init__(self) -> None:
         if self.minutes is not None and self.epochs is not None:
@@ -40,5 +44,10 @@ class TrainingRequest:
             raise SpecksError("pruning needs a trained run: give it with --from")
         if self.unlabelled and not self.teacher:
             raise SpecksError("unlabelled frames need a model to label them: give --teacher")
+        if self.false_stops is not None and not _LEAST_FALSE_STOPS <= self.false_stops <= 0.5:
+            allowed = f"a share from {_LEAST_FALSE_STOPS:g} to 0.5, such as 0.01 for 1%"
+            raise SpecksError(f"false_stops takes {allowed}, got {self.false_stops}")
+        if self.good_weights and not self.good:
+            raise SpecksError("--good-weights is for training on good frames: give --good")
         if (self.seed or 0) < 0:
             raise SpecksError(f"seed must be 0 or more, got {self.seed}")

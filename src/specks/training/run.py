@@ -4,7 +4,8 @@ PyTorch takes seconds to load, so it is imported only once the run folder has be
 """
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING
@@ -20,9 +21,12 @@ if TYPE_CHECKING:
 
 
 def train(
-    data: "StrPath | Dataset",
-    out: StrPath,
+    data: "StrPath | Dataset | None" = None,
+    out: StrPath | None = None,
     *,
+    good: StrPath | Sequence[StrPath] = (),
+    false_stops: float | None = None,
+    good_weights: StrPath | None = None,
     model: str | None = None,
     pretrained: StrPath | None = None,
     minutes: float | None = None,
@@ -46,6 +50,10 @@ def train(
 ) -> RunFolder:
     """Train a detector on the labelled images in `data`, into the folder `out`.
 
+    `good` is one or more folders of good frames. With them the model also finds what is unlike
+    them, and `data` may be left out. That fetches pretrained weights, unless `good_weights` is
+    their folder. `false_stops` is the share of good parts that a station may stop, 1% by default.
+
     By default `speck` trains for three minutes with seed 0. A budget in `minutes` covers the whole
     call, counted from `started` (on `time.monotonic`) if that is given. `options` and
     `recipe_options` change parts of the named model and recipe. `start_from` is a run to fine-tune,
@@ -56,6 +64,11 @@ def train(
     `on_progress` is called after each step. Once `cancel` is set, training saves a checkpoint and
     raises `TrainingCancelled`; `resume=True` goes on from there.
     """
+    folders = (good,) if isinstance(good, str | PathLike) else tuple(good or ())
+    if out is None:
+        raise SpecksError("give `out`, the folder for the model and its report")
+    if data is None and (teacher or not folders):
+        raise SpecksError(f"give labelled data{'' if teacher else ', good frames, or both'}")
     control = Control(started or time.monotonic(), on_progress, cancel)
     if pretrained is not None:
         if start_from or model not in (None, "pretrained"):
@@ -75,6 +88,9 @@ def train(
         start_from=start_from,
         teacher=teacher,
         unlabelled=unlabelled,
+        good=folders,
+        false_stops=false_stops,
+        good_weights=good_weights,
     )
     run = RunFolder(Path(out))
     with extras_explained(), run.claimed(resume=resume, overwrite=overwrite):

@@ -1,7 +1,7 @@
 """Weights and checkpoints on disk: tensors with a JSON record, and nothing pickled."""
 
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import safetensors
 import safetensors.torch
@@ -9,7 +9,14 @@ from torch import Tensor
 
 from specks.errors import FileError, validated, wrap_file_errors
 from specks.files import StrPath, write_atomically
-from specks.runtime.card import METADATA_KEY, stored_json
+from specks.runtime.card import (
+    METADATA_KEY,
+    ModelCard,
+    PatchMemorySettings,
+    SecondLookSettings,
+    UnknownScales,
+    stored_json,
+)
 from specks.settings import StrictModel
 from specks.training.catalogue import named_models, named_recipes, restored
 from specks.training.folder import WEIGHTS_FILE
@@ -19,11 +26,20 @@ from specks.training.plan import Plan
 from specks.training.pruning import take_widths
 
 NEVER = 1.0  # the threshold of a class that nothing taught
+PARTS = "parts/"  # This starts the names of tensors that are not the main network's.
 
 
 class Thresholds(StrictModel):
     by_class: tuple[float, ...]
     stop: float
+    unknown: UnknownScales | None = None
+    good_frames: int = 0  # how many set these
+
+    @classmethod
+    def of(cls, card: ModelCard) -> Self:
+        frames = card.false_stops.frames if card.false_stops else 0
+        levels = {"by_class": card.thresholds, "stop": card.stop_threshold}
+        return cls.model_validate(levels | {"unknown": card.unknown, "good_frames": frames})
 
 
 class Weights(StrictModel):
@@ -33,6 +49,8 @@ class Weights(StrictModel):
     thresholds: Thresholds | None = None  # known once the training has ended
     trained_on: tuple[str, ...] = ()
     tuned_on: tuple[str, ...] = ()
+    second_look: SecondLookSettings | None = None
+    patch_memory: PatchMemorySettings | None = None
 
 
 class LoopState(StrictModel):
@@ -95,7 +113,7 @@ def model_from(spec: ModelSpec, tensors: dict[str, Tensor]) -> Model:
     model = Model(spec)
     if spec.pruned:
         take_widths(model, tensors)
-    model.load_state_dict(tensors)
+    model.load_state_dict({k: own for k, own in tensors.items() if not k.startswith(PARTS)})
     return model
 
 

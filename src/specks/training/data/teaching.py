@@ -80,7 +80,7 @@ class Teacher:
         copies = identical_files(self._unlabelled, dataset.samples)
         samples = training + [sample for sample in self._unlabelled if sample not in copies]
         labelled = []
-        for row, found in enumerate(find_in(self._detector, samples, doing="teaching")[0]):
+        for row, found in enumerate(find_in(self._detector, samples, "teaching")):
             found = found[table[found.class_id] >= 0]
             sure = certainty(found.confidence, thresholds[found.class_id])
             found = replace(found, class_id=table[found.class_id], class_names=dataset.class_names)

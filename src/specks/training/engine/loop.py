@@ -27,7 +27,10 @@ class Loop:
         state: LoopState,
         control: Control,
         save: Callable[[LoopState], None],
+        reserved_s: float = 0,
     ) -> None:
+        """`reserved_s` is the part of a budget in minutes that later stages need."""
+        self._reserved_s = reserved_s
         self._learner, self._validation, self._context = learner, validation, context
         self.state, self._control, self._save = state, control, save
         self._plan = plan = learner.plan
@@ -47,7 +50,8 @@ class Loop:
         """Guesses generously at the time for the last validation, the export and the report."""
         validation, tensors = self._validation, len(self._learner.model.state_dict())
         frame_s = validation.load_s + self._watch_s / len(validation.watched)
-        return 3 + 0.012 * tensors + self._watch_s + frame_s * len(validation.samples)
+        exporting_s = 3 + 0.012 * tensors + frame_s * len(validation.samples)
+        return self._watch_s + exporting_s + self._reserved_s
 
     def _share_after_step(self, step_s: float) -> float:
         state = self.state
@@ -143,7 +147,7 @@ class Loop:
                 self._checkpoint()
                 saved = now
             if cancelled:
-                raise TrainingCancelled(f"cancelled at step {self.state.step}; it can be resumed")
+                raise TrainingCancelled.at(self.state.step)
         if is_main:
             self._finish(stopped_early=bool(stop))
 

@@ -1,49 +1,46 @@
 """A training from start to finish: set-up, the loop, and the stages that make the model file."""
 
+import math
+import tempfile
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
-from itertools import compress
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from specks.datasets.dataset import Dataset, class_counts
-from specks.datasets.load import load_dataset
+from specks.datasets.dataset import Dataset
 from specks.errors import FileError
-from specks.evaluation.scores import Evaluation
-from specks.files import StrPath, write_atomically
+from specks.evaluation.assessment import DEFAULT_FALSE_STOPS
+from specks.files import StrPath
+from specks.networks.dinov2 import load_dinov2
 from specks.progress import clock, log
-from specks.reports.evaluation import write_evaluation_report
 from specks.training import catalogue, finetuning, planning, pruning, storage
 from specks.training.control import Control
-from specks.training.data.hold_out import labels_digest, training_and_validation
+from specks.training.data.painted_set import write_painted_set
 from specks.training.data.pool import FramePool
-from specks.training.data.teaching import Teacher
+from specks.training.data.sets import Sets
 from specks.training.engine.distributed import DistributedContext, join_processes
+from specks.training.engine.finishing import Finisher
+from specks.training.engine.inputs import Inputs, Sources
 from specks.training.engine.learner import Learner
 from specks.training.engine.loop import Loop
 from specks.training.engine.rehearsal import Rehearsal, make_probes
-from specks.training.engine.validation import ENOUGH_IMAGES, ENOUGH_OBJECTS, Validation
-from specks.training.export.calibration import calibrate
-from specks.training.export.exporter import ModelExporter
-from specks.training.export.onnx_graph import with_card
-from specks.training.finetuning import EarlierRun
+from specks.training.engine.validation import Validation
 from specks.training.folder import RunFolder
 from specks.training.model import Model
-from specks.training.recipes.base import Recipe
+from specks.training.plan import Plan
 from specks.training.request import TrainingRequest
+from specks.training.stages.parts import Parts
+from specks.training.stages.patch_memory import build_patch_memory
 from specks.training.storage import Checkpoint, LoopState, Weights, section
-
-_TOO_FEW = (
-    f"too few held-out labels to judge by ({ENOUGH_OBJECTS} objects in {ENOUGH_IMAGES} images are "
-    "needed): the scores are rough, the last weights are kept, and no threshold was tuned"
-)
 
 
 def run_training(
-    data: StrPath | Dataset,
+    data: StrPath | Dataset | None,
     run: RunFolder,
     request: TrainingRequest,
     control: Control,
@@ -71,51 +68,48 @@ def run_training(
 class Trainer:
     def __init__(
         self,
-        data: StrPath | Dataset,
+        data: StrPath | Dataset | None,
         run: RunFolder,
         request: TrainingRequest,
         control: Control,
         context: DistributedContext,
     ) -> None:
         self._run, self._request, self._control, self._context = run, request, control, context
-        self._teacher = Teacher(request.teacher, request.unlabelled) if request.teacher else None
-        self._dataset = data if isinstance(data, Dataset) else load_dataset(data).require_sound()
-        self._digest = labels_digest(self._dataset)
-        self._digest += self._teacher.identity if self._teacher else ""
+        self._sources = Sources(data, request)
 
     def require_same_run(self, record: Weights) -> None:
         planning.require_same_settings(self._request, record.plan)
-        if record.labels_digest not in ("", self._digest):
+        if record.labels_digest not in ("", self._sources.digest):
             cause = f"has other images, labels or another teacher than {self._run.path} began with"
-            raise FileError(self._dataset.path, f"{cause}; start a new run")
+            raise FileError(self._sources.paths[0], f"{cause}; start a new run")
 
-    def _load_samples(
-        self,
-        recipe: Recipe,
-        earlier: Weights | None,
-        tensors: dict[str, Tensor],
-        held_out: tuple[str, ...] | None = None,
-    ) -> Model | None:
-        """Returns the `earlier` model, frozen, if it has classes that must be rehearsed."""
-        names = self._dataset.class_names
-        labelled, self._held_out = training_and_validation(self._dataset, held_out)
-        self._training, self._is_held_out = labelled, labelled is not self._held_out
-        self._kept = kept = EarlierRun(earlier, names, labelled, recipe) if earlier else None
-        self._class_names = kept.class_names if kept else names
-        self._labels = class_counts(labelled, len(self._class_names))
-        if self._teacher:
-            began = time.monotonic()
-            self._training = self._teacher.label(self._dataset, self._training)
-            # A slow teacher must not use up the budget.
-            started = self._control.started + time.monotonic() - began
-            self._control = replace(self._control, started=started)
-        if not (kept and kept.is_lacking.any()):
-            return None
-        lacking = ", ".join(compress(kept.spec.class_names, kept.is_lacking))
-        log.info("these images hold little or no %s: rehearsing from the earlier model", lacking)
-        model = storage.model_from(kept.spec, tensors).requires_grad_(False).eval()
-        self._training = kept.label_unnamed(model.to(self._context.device), self._training)
-        return model
+    @contextmanager
+    def _off_the_clock(self) -> Iterator[None]:
+        """A slow teacher or download must not use up the budget."""
+        began = time.monotonic()
+        yield
+        started = self._control.started + time.monotonic() - began
+        self._control = replace(self._control, started=started)
+
+    def _complete(self, inputs: Inputs, earlier_tensors: dict[str, Tensor]) -> Model | None:
+        """Lets other models add their labels. Returns the model to rehearse from, if any."""
+        with self._off_the_clock():
+            inputs.ask_teacher()
+        return inputs.rehearse(earlier_tensors, self._context.device)
+
+    def _with_memory(self, parts: Parts, inputs: Inputs, plan: Plan) -> Parts:
+        """Builds the patch memory, or adds the new good frames to an earlier run's."""
+        recipe, good = plan.recipe.patch_memory, inputs.sets.all_good
+        is_wanted = parts.patch_memory or self._sources.has_good_folders
+        if not (is_wanted and good and recipe.time_share and self._context.is_main):
+            return parts
+        with self._off_the_clock():
+            start = parts.patch_memory or load_dinov2(self._request.good_weights, recipe.blocks)
+        log.info("remembering what %d good frames look like", len(good))
+        seconds = 60 * plan.minutes * recipe.time_share if plan.minutes else math.inf
+        how = plan.spec.preparation
+        memory = build_patch_memory(good, how, start, recipe, seed=plan.seed, seconds=seconds)
+        return parts._replace(patch_memory=memory)
 
     def start(self) -> None:
         request, source = self._request, self._request.start_from
@@ -124,10 +118,20 @@ class Trainer:
         planning.choose_architecture(request, earlier_spec)  # Refuse bad options before loading.
         recipe = planning.choose_recipe(request)[1]
         to_keep = None if recipe.forget else earlier
-        frozen, kept = self._load_samples(recipe, to_keep, tensors), self._kept
-        plan, pool = planning.make_plan(
-            request, self._class_names, self._training, earlier_spec, kept
+        budget = (
+            request.false_stops or (earlier and earlier.plan.false_stops) or DEFAULT_FALSE_STOPS
         )
+        inputs = Inputs(self._sources, recipe, budget, to_keep)
+        frozen, kept = self._complete(inputs, tensors), inputs.earlier
+        plan, pool = planning.make_plan(
+            replace(request, false_stops=budget),
+            inputs.class_names,
+            inputs.training,
+            earlier_spec,
+            kept,
+            finds_unknown=inputs.finds_unknown,
+        )
+        parts = self._with_memory(Parts.stored_in(to_keep, tensors), inputs, plan)
         torch.default_generator.manual_seed(plan.seed)
         model, rehearsal = Model(plan.spec), None
         if earlier_spec:
@@ -139,38 +143,46 @@ class Trainer:
         if frozen and kept:
             probes = make_probes(frozen, np.flatnonzero(kept.is_lacking), pool, plan)
             rehearsal = Rehearsal(frozen, probes, kept.own_ids, plan)
-        seen = earlier.model_dump(include={"trained_on", "tuned_on"}) if earlier else {}
-        record = Checkpoint(plan=plan, labels_digest=self._digest, earlier=to_keep, **seen)
-        self._train(record, Learner(model, plan, pool, self._context, rehearsal))
+        known = earlier.model_dump(include={"trained_on", "tuned_on"}) if earlier else {}
+        known |= parts.settings()
+        record = Checkpoint(plan=plan, labels_digest=self._sources.digest, earlier=to_keep, **known)
+        self._train(record, Learner(model, plan, pool, self._context, rehearsal), inputs, parts)
 
     def resume(self) -> None:
         record, tensors = storage.load(self._run.checkpoint, Checkpoint)
         self.require_same_run(record)
         plan, rehearsal = record.plan, None
-        frozen = self._load_samples(
-            plan.recipe, record.earlier, section(tensors, "rehearsal/earlier."), record.held_out
+        inputs = Inputs(
+            self._sources, plan.recipe, plan.false_stops, record.earlier, record.held_out
         )
-        if frozen and self._kept:
+        frozen = self._complete(inputs, section(tensors, "rehearsal/earlier."))
+        if frozen and inputs.earlier:
             probes = tensors["rehearsal/probes"].to(self._context.device)
-            rehearsal = Rehearsal(frozen, probes, self._kept.own_ids, plan)
-        pool = FramePool(self._training, plan.spec.preparation, plan.seed)
+            rehearsal = Rehearsal(frozen, probes, inputs.earlier.own_ids, plan)
+        pool = FramePool(inputs.training, plan.spec.preparation, plan.seed)
         model = storage.model_from(plan.spec, section(tensors, "model/"))
         learner = Learner(model, plan, pool, self._context, rehearsal)
         learner.restore(tensors)
         # The export needs frames, even if no step is left to take.
         learner.sampler.load_frames(record.state.step)
-        self._train(record, learner)
+        self._train(record, learner, inputs, Parts.stored_in(record, tensors))
 
-    def _train(self, record: Checkpoint, learner: Learner) -> None:
-        plan, pool, context = record.plan, learner.sampler.pool, self._context
-        pool.fingerprints.update(
-            record.trained_on, self._teacher.trained_on if self._teacher else ()
-        )
-        validation = Validation(
-            self._held_out, plan.spec.preparation, is_held_out=self._is_held_out
-        )
-        if plan.minutes:
-            validation.fit_into(60 * plan.minutes, learner.averaged.detector())
+    @contextmanager
+    def _validation(self, sets: Sets, learner: Learner) -> Iterator[Validation]:
+        """Where nothing is labelled, painted defects show whether training makes progress."""
+        plan, samples = learner.plan, sets.validation
+        with tempfile.TemporaryDirectory() as folder:
+            how, unknown = plan.spec.preparation, plan.painted_class or 0
+            samples = samples or write_painted_set(sets.all_good, how, unknown, Path(folder))
+            validation = Validation(samples, how, is_held_out=samples is not sets.labelled)
+            if plan.minutes:
+                validation.fit_into(60 * plan.minutes, learner.averaged.detector())
+            yield validation
+
+    def _train(self, record: Checkpoint, learner: Learner, inputs: Inputs, parts: Parts) -> None:
+        pool, context, teacher = learner.sampler.pool, self._context, self._sources.teacher
+        pool.fingerprints.update(record.trained_on, teacher.trained_on if teacher else ())
+        part_tensors = parts.tensors()
 
         def record_at(state: LoopState) -> Checkpoint:
             trained_on = tuple(sorted(pool.fingerprints))
@@ -179,72 +191,35 @@ class Trainer:
             return record.model_copy(update=changes)
 
         def save(state: LoopState) -> None:
-            storage.save(self._run.checkpoint, record_at(state), learner.state())
+            storage.save(self._run.checkpoint, record_at(state), learner.state() | part_tensors)
 
-        context.all_max(0)  # Every process has looked at the folder before the main one writes.
-        if context.is_main:
-            facts = _facts(learner, validation)
-            log.info("%s", "; ".join(f"{name.lower()}: {value}" for name, value in facts.items()))
-            save(record.state)
-            self._run.mark_current()
-        loop = Loop(learner, validation, context, record.state, self._control, save)
-        with closing(learner.batches):
-            loop.run()
-        if context.is_main:
-            exporter = ModelExporter(learner.best.cpu(), pool, validation, int8=plan.int8)
-            self._finish(record_at(loop.state), learner, validation, exporter)
+        with self._validation(inputs.sets, learner) as validation:
+            finisher = Finisher(record.plan, inputs, validation, parts, self._control)
+            facts = _facts(learner, inputs.sets, validation)
+            context.all_max(0)  # Every process has looked at the folder before the main one writes.
+            if context.is_main:
+                log.info("%s", "; ".join(f"{name.lower()}: {own}" for name, own in facts.items()))
+                save(record.state)
+                self._run.mark_current()
+            reserved_s = finisher.reserved_s()
+            loop = Loop(learner, validation, context, record.state, self._control, save, reserved_s)
+            with closing(learner.batches):
+                loop.run()
+            if context.is_main:
+                facts |= self._last_facts(learner, loop.state)
+                finisher.finish(self._run, record_at(loop.state), learner, facts)
 
-    def _finish(
-        self, record: Checkpoint, learner: Learner, validation: Validation, exporter: ModelExporter
-    ) -> None:
-        """Completes the model's card, and writes the run's files."""
-        samples, findings, state = validation.samples, exporter.findings, record.state
-        thresholds = calibrate(record.plan.spec, validation, findings, self._labels, self._kept)
-        picks = {"thresholds": thresholds.by_class, "stop_threshold": thresholds.stop}
-        seen = record.model_dump(include={"trained_on", "tuned_on"})
-        card = learner.best.card().model_copy(update=picks | seen)
-
-        rows = frozenset(range(len(samples)))
-        evaluation = Evaluation(
-            samples,
-            findings,
-            card.thresholds,
-            "val",
-            tuned_on=rows,
-            stop_threshold=card.stop_threshold,
-        )
-        if not validation.is_held_out:
-            evaluation = replace(evaluation, split="train", trained_on=rows, tuned_on=frozenset())
+    def _last_facts(self, learner: Learner, state: LoopState) -> dict[str, object]:
         epochs, size = state.step / learner.sampler.steps_per_epoch, self._context.world_size
         processes = f", {size} processes" if size > 1 else ""
-        facts = _facts(learner, validation) | {
-            "Precision": "INT8" if exporter.is_int8 else "float",
-            "Data": self._dataset.path,
-            "Training": f"{state.step} steps, {epochs:.1f} epochs, seed {record.plan.seed}",
+        return {
+            "Data": ", ".join(map(str, self._sources.paths)),
+            "Training": f"{state.step} steps, {epochs:.1f} epochs, seed {learner.plan.seed}",
             "Time": f"{clock(state.seconds)} on {self._context.device.type}{processes}",
         }
-        if not validation.can_pick_thresholds:
-            facts["Validation"] = _TOO_FEW
-            log.warning("%s", _TOO_FEW)
-        weights = Weights(
-            plan=record.plan, labels_digest=self._digest, thresholds=thresholds, **seen
-        )
-        with self._run.publishing() as new:
-            write_atomically(new.model, with_card(exporter.graph, card))
-            storage.save(new.weights, weights, learner.best.state_dict())
-            title = f"Training report: {self._run.path.resolve().name}"
-            write_evaluation_report(
-                new.report, evaluation, title=title, facts=facts, history=state.history
-            )
-        log.info(
-            "validation mAP50 %.3f, mAP50-95 %.3f, in %s",
-            evaluation.overall["map50"],
-            evaluation.overall["map50_95"],
-            facts["Precision"],
-        )
 
 
-def _facts(learner: Learner, validation: Validation) -> dict[str, object]:
+def _facts(learner: Learner, sets: Sets, validation: Validation) -> dict[str, object]:
     plan, model, training = learner.plan, learner.model, learner.sampler.pool.samples
     how, parameters = plan.spec.preparation, sum(weights.numel() for weights in model.parameters())
     scale = f"long side {how.long_side} px" if how.long_side else f"scale {how.scale:g}"
@@ -252,10 +227,13 @@ def _facts(learner: Learner, validation: Validation) -> dict[str, object]:
     strides = ", ".join(map(str, model.network.strides))
     if model.network.pyramid_levels > 1:
         strides += f", on {model.network.pyramid_levels} pyramid levels"
+    validated = f", {len(validation.samples)} to validate" if sets.validation else ""
+    good = len(sets.calibration)
+    held_back = f", {good} good frames to set the station's threshold" if good else ""
     colour = "grey" if how.channels == 1 else "colour"
     return {
         "Model": f"{plan.spec.name}, {parameters:,} parameters, strides {strides}",
         "Input": f"{how.white.bit_length()}-bit {colour}, {scale}{gamma}",
         "Batches": "{} of {}×{} px".format(plan.batch, *plan.input_wh),
-        "Images": f"{len(training)} to train, {len(validation.samples)} to validate",
+        "Images": f"{len(training)} to train{validated}{held_back}",
     }

@@ -10,6 +10,7 @@ from specks.settings import StrictModel
 from specks.training.architectures.base import Architecture, Window
 from specks.training.data.object_stats import ObjectStats
 from specks.training.losses.speck import FocalLossSettings
+from specks.training.stages.settings import CalibrationSettings, PatchMemoryRecipe, SecondLookRecipe
 from specks.training.stages.view_check import ViewSettings
 
 if TYPE_CHECKING:
@@ -78,6 +79,9 @@ class Recipe(StrictModel):
     forget: bool = False  # whether fine-tuning takes only the weights from the earlier run
     rehearsal: RehearsalSettings = RehearsalSettings()
     view: ViewSettings = ViewSettings()
+    second_look: SecondLookRecipe = SecondLookRecipe()
+    patch_memory: PatchMemoryRecipe = PatchMemoryRecipe()
+    calibration: CalibrationSettings = CalibrationSettings()
 
     @abstractmethod
     def budget(self, minutes: float | None, epochs: int | None) -> Budget:

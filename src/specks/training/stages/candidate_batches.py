@@ -1,7 +1,5 @@
 """The second look's batches: objects and false alarms, with the hard ones drawn more often."""
 
-from typing import TYPE_CHECKING
-
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +8,9 @@ from specks.training.data.batches import for_opencv
 from specks.training.data.optics import relit, soften
 from specks.training.data.painting import PaintingSettings, paint
 from specks.training.model import ModelSpec
+from specks.training.recipes.crops import CropRecipe
 from specks.training.stages.candidates import MARGIN, NO_CLASS, Candidates, Examples
-
-if TYPE_CHECKING:
-    from specks.training.recipes.crops import CropRecipe
-    from specks.training.stages.second_look import SecondLookRecipe
+from specks.training.stages.settings import SecondLookRecipe
 
 _MOST_BLUR_PX = 1.0  # a sigma
 
@@ -55,8 +51,8 @@ class CandidateSampler:
         self,
         candidates: Candidates,
         spec: ModelSpec,
-        recipe: "SecondLookRecipe",
-        optics: "CropRecipe",
+        recipe: SecondLookRecipe,
+        optics: CropRecipe,
         rng: np.random.Generator,
     ) -> None:
         self.objects, self.false_alarms = (Urn(own, recipe.mining) for own in candidates)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from itertools import islice, zip_longest
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +17,7 @@ from specks.runtime.second_look import crops_around
 from specks.sources.frame import Frame
 from specks.sources.reader import read_image
 from specks.threads import map_ahead
-
-if TYPE_CHECKING:
-    from specks.training.stages.second_look import SecondLookRecipe
+from specks.training.stages.settings import SecondLookRecipe
 
 MARGIN = 8  # around a stored crop, so that training can move and zoom it
 NO_CLASS = -1
@@ -81,7 +79,7 @@ def collect_candidates(
     detector: Detector,
     samples: list[Sample],
     settings: SecondLookSettings,
-    recipe: "SecondLookRecipe",
+    recipe: SecondLookRecipe,
     rng: np.random.Generator,
     deadline: float,
 ) -> Candidates:
@@ -100,7 +98,7 @@ def collect_candidates(
 
     objects, on_labelled, on_good = list[Examples](), list[Examples](), list[Examples]()
     order = [samples[row] for row in rng.permutation(len(samples))]
-    search = searched(detector, order, recipe.min_confidence, deadline)
+    search = searched(detector, order, settings.min_confidence, deadline)
     for sample, frame, found in islice(search, recipe.most_frames):
         xyxy, class_id, false = _sorted_out(sample, found)
         false = false[np.isin(false.labels, settings.classes)]

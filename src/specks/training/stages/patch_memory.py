@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import PositiveInt
 from timm.models.vision_transformer import VisionTransformer
 
 from specks.datasets.dataset import Sample
@@ -18,21 +17,14 @@ from specks.runtime.card import PatchMemorySettings, Preparation
 from specks.runtime.patch_memory import network_input
 from specks.runtime.prepare import prepare
 from specks.runtime.session import Session
-from specks.settings import StrictModel
 from specks.sources.reader import read_image
 from specks.threads import map_ahead
 from specks.training.export.memory_graph import features_graph, with_search, without_search
 from specks.training.stages.coreset import farthest_points
+from specks.training.stages.settings import PatchMemoryRecipe
 
 _LEAST_VIEWS = 16  # These are taken however short the budget is.
 _FEATURES_SHARE = 0.6  # The rest of the budget is left for picking the patches.
-
-
-class PatchMemoryRecipe(StrictModel):
-    blocks: PositiveInt = 9  # The backbone is cut off after this many.
-    patches: PositiveInt = 324  # Each frame is cut into about this many.
-    capacity: PositiveInt = 4000  # One training adds this many good patches to the memory.
-    views: PositiveInt = 250  # Fewer frames than this are seen again, moved a little.
 
 
 class BuiltMemory(NamedTuple):

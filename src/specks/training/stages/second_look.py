@@ -9,12 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn import functional
 
 from specks.datasets.dataset import Sample, class_counts
-from specks.detections import Detections
+from specks.detections import UNKNOWN, Detections
 from specks.evaluation.stops import Stops
 from specks.networks.crop_classifier import CropClassifier
 from specks.progress import log
@@ -22,11 +21,9 @@ from specks.runtime.card import SecondLookSettings
 from specks.runtime.detector import Detector
 from specks.runtime.second_look import SecondLook
 from specks.runtime.session import Session
-from specks.settings import StrictModel
 from specks.training.engine.optimizers import Muon
 from specks.training.export.onnx_graph import traced
 from specks.training.model import ModelSpec
-from specks.training.recipes.base import Share
 from specks.training.recipes.crops import CropRecipe
 from specks.training.stages.candidate_batches import CandidateSampler
 from specks.training.stages.candidates import (
@@ -36,6 +33,7 @@ from specks.training.stages.candidates import (
     collect_candidates,
     searched,
 )
+from specks.training.stages.settings import SecondLookRecipe
 from specks.training.storage import prefixed, section
 
 _SEARCH_UNTIL, _LEARN_UNTIL = 0.35, 0.9  # These are shares of the budget. The check has the rest.
@@ -44,32 +42,8 @@ _FALSE_STOP_SHARES = np.linspace(0, 0.2, 11)  # The check averages the misses at
 _RESAMPLES = 200
 
 
-class SecondLookRecipe(StrictModel):
-    least_objects: PositiveInt = 20  # A class with fewer is left to the detector.
-    min_confidence: Share = 0.05  # of a candidate
-    most_frames: PositiveInt = 4000
-    most_per_frame: PositiveInt = 192
-    capacity: PositiveInt = 16_000  # crops of objects, and of false alarms of each kind of frame
-    exemplars: PositiveInt = 256  # This many objects and false alarms are kept for fine-tuning.
-    held_out_every: int = Field(default=5, ge=2)  # These good frames are left for the check.
-    least_certainty: Share = 0.8  # that it helps
-
-    width: PositiveInt = 32
-    batch: PositiveInt = 96
-    false_share: Share = 0.5
-    painted: PositiveInt = 8  # in each batch, so that what is unlike both sides is not cleared
-    mining: NonNegativeFloat = 6  # A mistake is drawn up to this many times more often.
-    resampled_share: Share = 0.6  # These crops are zoomed, and turned by any angle.
-    zoom: Share = 0.1
-    shift_px: NonNegativeInt = 2
-    learning_rate: PositiveFloat = 0.01
-    weight_decay: NonNegativeFloat = 0.05
-    # Batches hold far more objects than a line does, so the log-odds are lowered by this much.
-    prior: float = 2.0
-
-
 class TrainedSecondLook(NamedTuple):
-    graph: bytes
+    graph: bytes  # This is empty in stored weights, since a fine-tuning makes its own.
     settings: SecondLookSettings
     tensors: dict[str, Tensor]  # Only a fine-tuning needs these: the weights, and some crops.
 
@@ -148,7 +122,8 @@ def _helps(
     """Classes without labels, such as `unknown`, have a scale of their own and are not counted."""
     is_labelled = class_counts(samples, len(detector.class_names)) > 0
     seen, before, after = [], [], []
-    for sample, frame, found in searched(detector, samples, recipe.min_confidence, deadline):
+    least = look.settings.min_confidence
+    for sample, frame, found in searched(detector, samples, least, deadline):
         seen.append(sample)
         before.append(found[is_labelled[found.class_id]])
         after.append(look.rescore(frame, before[-1]))
@@ -178,7 +153,7 @@ def train_second_look(
     known = earlier.settings if earlier else SecondLookSettings()
     is_known = np.isin(np.char.lower(names), [name.lower() for name in known.classes])
     is_common = class_counts(training, len(names)) >= recipe.least_objects
-    classes = tuple(compress(names, is_known | is_common))
+    classes = tuple(name for name in compress(names, is_known | is_common) if name != UNKNOWN)
     settings = known.model_copy(update={"classes": classes})
 
     good = [sample for sample in training if not len(sample.xyxy)]

@@ -1,0 +1,91 @@
+"""Sets a station's threshold on good frames, so that it keeps a budget for false stops."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from specks.evaluation.intervals import wilson
+from specks.evaluation.thresholds import DEFAULT
+from specks.runtime.card import MOST_CAMERAS, FalseStops, Scale, UnknownScales
+from specks.runtime.detector import FAINT
+from specks.runtime.unknown import Candidates, log_distance, log_odds
+from specks.training.stages.settings import CalibrationSettings
+
+_DIGITS = 4
+_HIGHEST = 1 - 10**-_DIGITS
+
+
+def _allowed_stops(frames: int, budget: float) -> int:
+    """Returns the most stops whose interval stays within the budget, or -1 if even none do not."""
+    return next(count for count in range(frames + 1) if wilson(count, frames)[1] > budget) - 1
+
+
+def _threshold(scores: NDArray, faults: int, budget: float, guess: float) -> tuple[float, float]:
+    """Returns a threshold, and the share of false stops that the frames support at it.
+
+    `scores` are those of the frames without a fault. Where the frames are too few for the budget,
+    all of them pass, and `guess` is the least threshold.
+    """
+    frames = len(scores) + faults
+    spare = _allowed_stops(frames, budget) - faults
+    passed = np.sort(np.r_[0, scores])[-1 - max(spare, 0)]
+    level = round(math.ceil(passed * 10**_DIGITS + 0.1) / 10**_DIGITS, _DIGITS)
+    # A threshold far under the usual confidences would gain nothing, and would stop on any drift.
+    level = min(max(level, guess if spare < 0 else min(guess, DEFAULT)), _HIGHEST)
+    return level, wilson(faults + (scores >= level).sum(), frames)[1]
+
+
+def keep_budget(scores: NDArray, faults: int, budget: float, guess: float) -> FalseStops:
+    """A part is as good as all its frames, so each of its cameras gets a share of the budget."""
+    cameras = np.arange(1, MOST_CAMERAS + 1)
+    levels, supported = np.transpose(
+        [_threshold(scores, faults, budget / n, guess) for n in cameras]
+    )
+    return FalseStops(
+        budget=budget,
+        frames=len(scores) + faults,
+        thresholds=np.maximum.accumulate(levels).tolist(),
+        supported=np.minimum(supported * cameras, 1).tolist(),
+    )
+
+
+def _scale(
+    highest: NDArray,
+    usual_spread: float,
+    share: float,
+    anchor: float,
+    settings: CalibrationSettings,
+    least: float = -math.inf,
+) -> Scale:
+    """Maps to the confidence `anchor` what only `share` of good frames are expected to reach.
+
+    `highest` has each good frame's highest measure. Its tail is extended by an exponential, and
+    the log-odds rise by one wherever good frames become e times rarer.
+    """
+    start = np.quantile(highest, 1 - settings.tail_share)
+    excess, prior = highest[highest > start] - start, settings.prior_frames
+    spread = (excess.sum() + prior * usual_spread) / (len(excess) + prior)
+    level = max(start + spread * math.log(max(settings.tail_share / share, 1)), least)
+    return Scale(gain=1 / spread, offset=log_odds(anchor) - level / spread)
+
+
+def unknown_scales(
+    good: Sequence[Candidates],
+    painted_class: int | None,
+    share: float,
+    anchor: float,
+    settings: CalibrationSettings,
+) -> UnknownScales:
+    """Each part reaches the confidence `anchor` on about `share` of good frames."""
+    painted = memory = None
+    if painted_class is not None:
+        found = (own.found.confidence[own.found.class_id == painted_class] for own in good)
+        highest = log_odds(np.array([own.max(initial=FAINT) for own in found]))
+        least = float(log_odds(DEFAULT))
+        painted = _scale(highest, settings.painted_spread, share, anchor, settings, least)
+    if distances := [own.regions.distance.max() for own in good if own.regions]:
+        highest = log_distance(np.array(distances))
+        memory = _scale(highest, settings.memory_spread, share, anchor, settings)
+    return UnknownScales(painted=painted, memory=memory)

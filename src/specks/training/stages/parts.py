@@ -1,0 +1,40 @@
+"""The parts of a model beside its main network, and how weights and checkpoints hold them."""
+
+from typing import Any, NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from specks.runtime.detector import PATCH_MEMORY, SECOND_LOOK
+from specks.training.stages.patch_memory import BuiltMemory
+from specks.training.stages.second_look import TrainedSecondLook
+from specks.training.storage import PARTS, Weights, prefixed, section
+
+_MEMORY, _SECOND_LOOK = f"{PARTS}{PATCH_MEMORY}", f"{PARTS}{SECOND_LOOK}/"
+
+
+class Parts(NamedTuple):
+    patch_memory: BuiltMemory | None = None
+    second_look: TrainedSecondLook | None = None
+
+    @classmethod
+    def stored_in(cls, record: Weights | None, tensors: dict[str, Tensor]) -> Self:
+        memory, look = (record.patch_memory, record.second_look) if record else (None, None)
+        return cls(
+            BuiltMemory(tensors[_MEMORY].numpy().tobytes(), memory) if memory else None,
+            TrainedSecondLook(b"", look, section(tensors, _SECOND_LOOK)) if look else None,
+        )
+
+    def settings(self) -> dict[str, Any]:
+        """Returns the fields that model cards and weights have for the parts."""
+        return {name: part and part.settings for name, part in self._asdict().items()}
+
+    def graphs(self) -> dict[str, bytes]:
+        return {name: part.graph for name, part in self._asdict().items() if part}
+
+    def tensors(self) -> dict[str, Tensor]:
+        tensors = prefixed(self.second_look.tensors, _SECOND_LOOK) if self.second_look else {}
+        if self.patch_memory:
+            graph = bytearray(self.patch_memory.graph)
+            tensors[_MEMORY] = torch.frombuffer(graph, dtype=torch.uint8)
+        return tensors
