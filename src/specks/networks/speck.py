@@ -16,6 +16,7 @@ from torch.nn import functional
 
 from specks.networks.base import Network
 from specks.networks.blocks import Conv, Residual, upsample
+from specks.runtime import outline_codes
 from specks.settings import StrictModel
 
 Stride = Literal[4, 8, 16, 32, 64]
@@ -34,6 +35,8 @@ class SpeckOptions(StrictModel):
     detail: bool = False  # one more convolution at stride 4
     depth: int = Field(default=2, ge=1, le=6)  # convolutions within stride 16
     width: int = Field(default=1, ge=1, le=4)  # times the channels, as for a teacher
+    outlines: bool = False  # whether each cell also gives the code of its object's outline
+    head_width: int = Field(default=1, ge=1, le=4)  # times the channels of the heads alone
 
     @property
     def multiple(self) -> int:
@@ -44,11 +47,12 @@ def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> Conv:
     return Conv(inputs, outputs, kernel, stride, activation=nn.ReLU)
 
 
-def _last_layer(inputs: int, classes: int) -> nn.Conv2d:
-    layer = nn.Conv2d(inputs, classes + 4, 1)
+def _last_layer(inputs: int, classes: int, outputs: int) -> nn.Conv2d:
+    layer = nn.Conv2d(inputs, outputs, 1)
     with torch.no_grad():
         layer.weight.normal_(0, 0.01)
-        layer.get_parameter("bias").fill_(1.5)[:classes] = math.log(_PRIOR / (1 - _PRIOR))
+        bias = layer.get_parameter("bias").zero_()
+        bias[:classes], bias[classes : classes + 4] = math.log(_PRIOR / (1 - _PRIOR)), 1.5
     return layer
 
 
@@ -80,13 +84,15 @@ class Speck(Network):
         for stride, above in pairwise(levels):
             if stride >= self.strides[0]:
                 self.laterals[str(stride)] = _conv(width[above], width[stride], 1)
-        for stride in self.strides:
-            last = _last_layer(width[stride], classes)
-            self.heads[str(stride)] = nn.Sequential(_conv(width[stride], width[stride], 3), last)
+        outputs = classes + 4 + options.outlines * outline_codes.SIZE
+        hidden = {stride: options.head_width * width[stride] for stride in self.strides}
+        for stride, own in hidden.items():
+            last = _last_layer(own, classes, outputs)
+            self.heads[str(stride)] = nn.Sequential(_conv(width[stride], own, 3), last)
         # A class's look may depend on its size, so each coarser level corrects the shared head.
         self.pyramid_levels, self.corrections = options.pyramid_levels, nn.ModuleDict()
         for level, stride in self.outputs[len(self.strides) :]:
-            self.corrections[f"{level}-{stride}"] = nn.Conv2d(width[stride], classes + 4, 1)
+            self.corrections[f"{level}-{stride}"] = nn.Conv2d(hidden[stride], outputs, 1)
         for weights in self.corrections.parameters():
             nn.init.zeros_(weights)
         self.receptive_radius = (

@@ -105,6 +105,7 @@ class ModelCard(StrictModel):
     preparation: Preparation
     tiling: Tiling
     appearance: Appearance
+    outlined: tuple[str, ...] = ()  # These classes' findings have outlines.
     trained_on: tuple[str, ...] = ()  # fingerprints of image files
     tuned_on: tuple[str, ...] = ()  # of those that picked the checkpoint and the thresholds
     # The graphs of these two parts are in the model file's metadata too.

@@ -1,11 +1,15 @@
-"""From a network's output maps to candidate boxes, and from candidates to one box per object."""
+"""From a network's output maps to candidates, and from candidates to one finding per object.
+
+A candidate's geometry is a row: its box, and then its outline's code if the network gives one.
+"""
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from specks.boxes import overlapping_pairs
+from specks import boxes
 from specks.errors import SpecksError
+from specks.runtime import outline_codes
 from specks.runtime.tiles import Span
 
 # Candidates with this share of the winner's confidence have a say in where its box lies.
@@ -14,19 +18,22 @@ VOTER_SHARE = 0.5
 _SAME_OBJECT_IOU = 0.8
 # Under a confidence of 0.12 only peaks count, or a faint haze would make every cell a candidate.
 _FAINT_LOGIT = -2.0
+# Outlines are compared where their boxes overlap this much, once each has a margin of this share of
+# its length. Without it, two boxes of one thin, upright wire may miss each other.
+_NEAR_IOU, _MARGIN = 0.3, 0.1
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 _OUTWARDS = np.array([-1, -1, 1, 1], np.float32)
 
 
 def decode(
-    maps: NDArray, stride: int, x: Span, y: Span, min_logit: float
+    maps: NDArray, classes: int, stride: int, x: Span, y: Span, min_logit: float
 ) -> tuple[NDArray, NDArray, NDArray]:
-    """Boxes, logits and classes of the confident cells in a tile's core.
+    """Geometry, logits and classes of the confident cells in a tile's core.
 
-    `maps` is (classes + 4, H, W): a logit for each class, then the distances in strides from the
-    cell's centre to the box's left, top, right and bottom.
+    `maps` is (channels, H, W): a logit for each class, the distances in strides from the cell's
+    centre to the box's left, top, right and bottom, and maybe an outline's code in those units.
     """
-    best = maps[:-4].max(0)
+    best = maps[:classes].max(0)
     if np.isnan(best.max()):  # every comparison below would be false: "nothing found"
         raise SpecksError("the model's output is not a number")
     wanted = best >= min_logit
@@ -40,30 +47,78 @@ def decode(
     cells = maps[:, *core][:, rows, columns].T
     corner = np.array([x.core_start, y.core_start] * 2, np.float32)
     centres = np.array([columns, rows, columns, rows], np.float32).T + 0.5
-    xyxy = (centres + cells[:, -4:] * _OUTWARDS) * stride + corner
-    return xyxy, best[core][rows, columns], cells[:, :-4].argmax(1)
+    geometry = cells[:, classes:]
+    geometry[:, :4] = (centres + geometry[:, :4] * _OUTWARDS) * stride + corner
+    if geometry.shape[1] > 4:
+        outline_codes.scale(geometry[:, 4:], stride)
+        geometry[:, 4:6] += centres[:, :2] * stride + corner[:2]
+    return geometry, best[core][rows, columns], cells[:, :classes].argmax(1)
+
+
+def scaled(geometry: NDArray, factor: float) -> NDArray:
+    """Enlarges candidates in place, and returns them."""
+    if factor != 1:
+        geometry[:, :4] *= factor
+        if geometry.shape[1] > 4:
+            outline_codes.scale(geometry[:, 4:], factor)
+    return geometry
+
+
+def outlines_of(geometry: NDArray, is_outlined: NDArray, width: int, height: int) -> list[NDArray]:
+    """Returns each finding's corners within the frame, or none where it has only a box."""
+    corners = outline_codes.corners(geometry[:, 4:])
+    corners = boxes.clip(corners.reshape(-1, 4), width, height).reshape(corners.shape)
+    outlines = list(corners)
+    for row in np.flatnonzero(~is_outlined).tolist():
+        outlines[row] = corners[row, :0]
+    return outlines
+
+
+def _overlaps(geometry: NDArray, is_outlined: NDArray, least: float) -> tuple[NDArray, ...]:
+    """Returns pairs of rows and how far they overlap: by outline if both have one, else by box."""
+    xyxy = geometry[:, :4]
+    if not is_outlined.any():
+        return boxes.overlapping_pairs(xyxy, least)
+    margins = _MARGIN * is_outlined * np.maximum(*boxes.sides(xyxy).T).astype(np.float32)
+    near = (xyxy + margins[:, None] * _OUTWARDS).astype(np.float32)
+    first, second, _ = boxes.overlapping_pairs(near, min(least, _NEAR_IOU))
+    overlap = outline_codes.overlap(geometry[:, 4:], first, second)
+    if not is_outlined.all():
+        plain = ~(is_outlined[first] & is_outlined[second])
+        overlap[plain] = boxes.iou(xyxy[first[plain]], xyxy[second[plain]])
+    return first, second, overlap
 
 
 def merge(
-    xyxy: NDArray, confidence: NDArray, class_id: NDArray, nms_iou: float
+    geometry: NDArray,
+    confidence: NDArray,
+    class_id: NDArray,
+    nms_iou: float,
+    outlined_classes: NDArray | None = None,
 ) -> tuple[NDArray, NDArray, NDArray]:
-    """Greedy non-maximum suppression, then a weighted mean of the boxes that each winner beat."""
+    """Greedy non-maximum suppression, then a weighted mean of all that each winner beat.
+
+    `outlined_classes` says for each class whether its candidates' outlines mean anything.
+    """
     order = (-confidence).argsort(kind="stable")
-    xyxy, confidence, class_id = xyxy[order], confidence[order], class_id[order]
-    stronger, weaker, overlap = overlapping_pairs(xyxy, min(nms_iou, _SAME_OBJECT_IOU))
+    geometry, confidence, class_id = geometry[order], confidence[order], class_id[order]
+    is_outlined = np.zeros(0, bool) if outlined_classes is None else outlined_classes[class_id]
+    stronger, weaker, overlap = _overlaps(geometry, is_outlined, min(nms_iou, _SAME_OBJECT_IOU))
     rivals = np.where(class_id[stronger] == class_id[weaker], nms_iou, _SAME_OBJECT_IOU) <= overlap
     stronger, weaker = stronger[rivals], weaker[rivals]
     # Only a kept box suppresses. Repeating until nothing changes gives the greedy result.
-    kept = np.ones(len(xyxy), bool)
+    kept = np.ones(len(order), bool)
     while True:
-        survivors = np.ones(len(xyxy), bool)
+        survivors = np.ones(len(order), bool)
         survivors[weaker[kept[stronger]]] = False
         if (survivors == kept).all():
             break
         kept = survivors
     votes = kept[stronger] & (confidence[weaker] >= VOTER_SHARE * confidence[stronger])
-    winner, voter = stronger[votes], weaker[votes]
-    total = xyxy * confidence[:, None].astype(float)
-    np.add.at(total, winner, total[voter])
-    weight = confidence + np.bincount(winner, confidence[voter], len(xyxy))
-    return (total[kept] / weight[kept, None]).astype(np.float32), confidence[kept], class_id[kept]
+    winners = np.flatnonzero(kept)
+    winner, voter = np.r_[winners, stronger[votes]], np.r_[winners, weaker[votes]]
+    by_winner = winner.argsort(kind="stable")
+    voter, starts = voter[by_winner], winner[by_winner].searchsorted(winners)
+    weights = confidence[voter, None].astype(float)
+    mean = np.add.reduceat(geometry[voter] * weights, starts) / np.add.reduceat(weights, starts)
+    return mean.astype(np.float32), confidence[kept], class_id[kept]

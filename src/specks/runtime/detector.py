@@ -16,7 +16,7 @@ from specks.errors import SpecksError, wrap_file_errors
 from specks.files import StrPath
 from specks.runtime import tiles
 from specks.runtime.card import METADATA_KEY, ModelCard, read_card
-from specks.runtime.decode import VOTER_SHARE, decode, merge
+from specks.runtime.decode import VOTER_SHARE, decode, merge, outlines_of, scaled
 from specks.runtime.inspection import Inspection, view_fault
 from specks.runtime.patch_memory import PatchMemory
 from specks.runtime.prepare import prepare
@@ -68,6 +68,7 @@ class Detector:
         self._second_look = look and SecondLook(look, self.parts[SECOND_LOOK], card)
         self._memory = memory and PatchMemory(memory, self.parts[PATCH_MEMORY])
         self._thresholds = np.array(card.thresholds, np.float32)
+        self._is_outlined = np.isin(card.class_names, card.outlined)
         keep_freed_memory()
 
     @classmethod
@@ -208,15 +209,20 @@ class Detector:
         thresholds = self._levels(min_confidence)
         # Every voter is let in, so that a box does not move with the threshold.
         floor = VOTER_SHARE * float(thresholds.min())
-        xyxy, logit, class_id = self._candidates(prepared, math.log(floor / (1 - floor)))
-        xyxy = boxes.clip(xyxy / self.card.preparation.scale_for(width, height), width, height)
+        geometry, logit, class_id = self._candidates(prepared, math.log(floor / (1 - floor)))
+        scaled(geometry, 1 / self.card.preparation.scale_for(width, height))
+        geometry[:, :4] = xyxy = boxes.clip(geometry[:, :4], width, height)
         whole = (xyxy[:, 2] > xyxy[:, 0]) & (xyxy[:, 3] > xyxy[:, 1])
         confidence = 1 / (1 + np.exp(-logit[whole]))
-        xyxy, confidence, class_id = merge(
-            xyxy[whole], confidence, class_id[whole], self.card.nms_iou
+        geometry, confidence, class_id = merge(
+            geometry[whole], confidence, class_id[whole], self.card.nms_iou, self._is_outlined
         )
         sure = confidence >= thresholds[class_id]
-        return Detections(xyxy[sure], confidence[sure], class_id[sure], self.class_names)
+        geometry, class_id, outlines = geometry[sure], class_id[sure], None
+        if self.card.outlined:
+            outlines = outlines_of(geometry, self._is_outlined[class_id], width, height)
+        xyxy = np.ascontiguousarray(geometry[:, :4])
+        return Detections(xyxy, confidence[sure], class_id, self.class_names, outlines)
 
     def _candidates(self, prepared: NDArray, min_logit: float) -> list[NDArray]:
         levels = enumerate(images.pyramid(prepared, self.card.tiling.pyramid_levels))
@@ -235,5 +241,5 @@ class Detector:
             outputs = self.network(np.stack(cuts) if len(cuts) > 1 else cuts[0][None])
             for stride, maps in zip(tiling.strides, outputs[level * heads :], strict=False):
                 for own, (x, y) in zip(maps, batch, strict=True):
-                    xyxy, logit, class_id = decode(own, stride, x, y, min_logit)
-                    yield xyxy * 2**level, logit, class_id
+                    geometry, *rest = decode(own, len(self.class_names), stride, x, y, min_logit)
+                    yield scaled(geometry, 2**level), *rest

@@ -69,7 +69,9 @@ def start_from(model: Model, earlier: ModelSpec, tensors: dict[str, Tensor]) -> 
             if old.shape == new.shape:
                 new.copy_(old)
         elif old.shape[1:] == new.shape[1:]:
-            new[len(model.spec.class_names) :] = old[len(earlier.class_names) :]
+            # Only one of the two may have an outline's code after its box.
+            own_rest, rest = new[len(model.spec.class_names) :], old[len(earlier.class_names) :]
+            own_rest[: len(rest)] = rest[: len(own_rest)]
             for row, class_name in enumerate(model.spec.class_names):
                 if class_name.casefold() in known:
                     new[row] = old[known[class_name.casefold()]]

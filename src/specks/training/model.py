@@ -33,6 +33,7 @@ class ModelSpec(StrictModel):
     appearance: Appearance
     training_window: Window
     nms_iou: float = 0.5
+    outlined: tuple[str, ...] = ()  # the classes whose outlines it learns
     pruned: bool = False  # whether its layers are narrower than `architecture` says
 
     @property
@@ -108,6 +109,7 @@ class Model(nn.Module):
             preparation=spec.preparation,
             tiling=self.tiling(),
             appearance=spec.appearance,
+            outlined=spec.outlined,
         )
 
 

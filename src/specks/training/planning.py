@@ -1,5 +1,7 @@
 """From what the user asked for, and their data, to a plan."""
 
+import numpy as np
+
 from specks.datasets.dataset import Sample
 from specks.detections import UNKNOWN
 from specks.errors import SpecksError
@@ -82,6 +84,28 @@ def _preparation(
     return Preparation(intensity_range=(0, white), **fields)
 
 
+def _outlined(
+    request: TrainingRequest,
+    architecture: Architecture,
+    recipe: Recipe,
+    class_names: tuple[str, ...],
+    objects: ObjectStats,
+    kept: EarlierRun | None,
+) -> tuple[str, ...]:
+    """Returns the classes whose outlines these labels teach, or a rehearsal keeps."""
+    class_ids = set(objects.outlined)
+    if kept:
+        had = np.isin(kept.spec.class_names, kept.spec.outlined)
+        class_ids.update(kept.own_ids[had & kept.is_lacking].tolist())
+        if lost := [class_names[own] for own in kept.own_ids[had] if own not in class_ids]:
+            log.warning("%s will have no outlines, since these labels are boxes", ", ".join(lost))
+    if class_ids and not (architecture.can_learn_outlines and recipe.teaches_outlines):
+        log.warning("only boxes are learned; outlines need model speck and recipe fast")
+        return ()
+    is_wanted = "outlines" not in request.options or architecture.model_dump()["outlines"]
+    return tuple(class_names[own] for own in sorted(class_ids)) if is_wanted else ()
+
+
 def make_plan(
     request: TrainingRequest,
     class_names: tuple[str, ...],
@@ -103,11 +127,15 @@ def make_plan(
         raise SpecksError(f"recipe {recipe_name} needs labelled objects; use recipe fast")
     if paints := finds_unknown and recipe.can_paint:
         objects = objects.with_class(TYPICAL_SIDES)
+    outlined = _outlined(request, architecture, recipe, class_names, objects, kept)
+    objects = objects if outlined else objects.as_boxes()
     how = _preparation(request, recipe, samples, objects, earlier, kept)
     scale, was_pruned = objects.typical_scale(how), bool(earlier and earlier.pruned)
     suited = architecture.options_for(
         objects, scale, trained=bool(earlier), pruned=was_pruned, pyramid=recipe.teaches_pyramids
     )
+    if architecture.can_learn_outlines:
+        suited["outlines"] = bool(outlined)
     architecture = preset({name: architecture}, "model", name, suited | dict(request.options))
     if architecture.pyramid.levels > 1 and not recipe.teaches_pyramids:
         raise SpecksError(f"recipe {recipe_name} cannot train a model with an image pyramid")
@@ -134,6 +162,7 @@ def make_plan(
         appearance=appearance,
         training_window=recipe.window(batching.input_wh, large_px, architecture.multiple),
         nms_iou=recipe.nms_iou,
+        outlined=outlined,
         pruned=bool(request.prune) or was_pruned,
     )
     plan = Plan(

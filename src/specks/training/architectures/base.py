@@ -34,6 +34,7 @@ class Architecture(StrictModel):
     suits_cpu_bfloat16: ClassVar[bool] = False
     # A light network gains from many small crops, and from larger batches in a long training.
     is_light: ClassVar[bool] = False
+    can_learn_outlines: ClassVar[bool] = False  # If so, it has the option `outlines`.
 
     @property
     @abstractmethod

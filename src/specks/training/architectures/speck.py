@@ -54,7 +54,7 @@ class SpeckArchitecture(SpeckOptions, Architecture):
 
     largest_tile_wh = 4096, 3072  # It is light enough to take a 12 MP frame whole.
     default_threshold = 0.4
-    int8_by_default = can_be_pruned = suits_cpu_bfloat16 = is_light = True
+    int8_by_default = can_be_pruned = suits_cpu_bfloat16 = is_light = can_learn_outlines = True
 
     @property
     def pyramid(self) -> Pyramid:

@@ -29,7 +29,7 @@ class Batch(NamedTuple):
     places: Places | None = None
 
     def to(self, device: torch.device) -> "Batch":
-        targets = Targets(*(column.to(device) for column in self.targets))
+        targets = Targets(*(own if own is None else own.to(device) for own in self.targets))
         return Batch(self.pixels.to(device), targets, self.places)
 
     def own_maps(self, maps: list[Tensor], heads: int) -> list[Tensor]:
@@ -51,6 +51,15 @@ def targets_of(
         certainty.astype(np.float32),
     )
     return Targets(*map(torch.from_numpy, columns))
+
+
+def with_boxes(targets: Targets, more: Targets) -> Targets:
+    """Appends targets that have no outlines."""
+    outline = targets.outline
+    if outline is not None:
+        outline = torch.cat([outline, outline.new_full((len(more.xyxy), outline.shape[1]), np.nan)])
+    columns = (torch.cat(pair) for pair in zip(targets[:-1], more[:-1], strict=True))
+    return Targets(*columns)._replace(outline=outline)
 
 
 def for_opencv(matrices: NDArray) -> NDArray:

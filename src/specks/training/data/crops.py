@@ -8,10 +8,13 @@ import torch
 from numpy.typing import NDArray
 
 from specks import boxes
-from specks.training.data.batches import Batch, Places, Sampler, for_opencv, targets_of
+from specks.datasets import rings
+from specks.runtime import outline_codes
+from specks.training.data.batches import Batch, Places, Sampler, for_opencv, targets_of, with_boxes
 from specks.training.data.mining import find_mistakes
 from specks.training.data.object_stats import ObjectStats
 from specks.training.data.optics import relit, soften
+from specks.training.data.outlines import OutlineTable, encode
 from specks.training.data.painting import TYPICAL_SIDES, paint
 from specks.training.data.pool import FramePool
 from specks.training.losses.assignment import Targets
@@ -39,6 +42,16 @@ class _Anchors(NamedTuple):
     is_object: NDArray
 
 
+class _Shown(NamedTuple):
+    """The labelled objects that a batch's crops show."""
+
+    image: NDArray
+    xyxy: NDArray
+    box: NDArray  # its row in the sampler's table
+    ignored: NDArray
+    outline: NDArray | None  # the code of what is in view, and NaN for a plain box
+
+
 def _in_frames(matrices: NDArray, points: NDArray) -> NDArray:
     """Maps (n, 2, k) points of n crops back to their frames."""
     return np.linalg.solve(matrices[..., :2], points - matrices[..., 2:])
@@ -64,8 +77,14 @@ class CropSampler(Sampler):
         self._from_left = lefts.argsort(kind="stable")
         self._lefts = lefts[self._from_left]
 
+        outlined = [plan.spec.class_names.index(name) for name in plan.spec.outlined]
+        self._outlines = (
+            OutlineTable(pool.samples, plan.spec.preparation, outlined) if outlined else None
+        )
+
         if has_objects := self.is_object.any():
             objects = ObjectStats.of(pool.samples)
+            objects = objects if outlined else objects.as_boxes()
             self._scarcity, self._turn = objects.scarcity, plan.transposes * objects.most_turn
         else:  # Painted defects never repeat, so they cannot be learned by heart.
             self._scarcity, self._turn, sides = 0, 0, TYPICAL_SIDES
@@ -78,8 +97,8 @@ class CropSampler(Sampler):
         sides = sides / 2 ** own_level[:, None]
 
         rng, cut = np.random.default_rng(plan.seed), _Cut(plan.batch, plan.input_wh)
-        trials = [self._boxes(self._place(rng, rows, cut, self.memory), cut)[3] for _ in range(8)]
-        objects_per_step = max(np.mean([(~ignored).sum() for ignored in trials]), 1)
+        trials = [self._shown(self._place(rng, rows, cut, self.memory), cut) for _ in range(8)]
+        objects_per_step = max(np.mean([(~shown.ignored).sum() for shown in trials]), 1)
         steps_for_frames = self.frames_wh.prod(1).sum() / (plan.batch * math.prod(plan.input_wh))
         steps_for_objects = self.is_object.sum() / objects_per_step
         self.steps_per_epoch = math.ceil(steps_for_objects if has_objects else steps_for_frames)
@@ -174,8 +193,8 @@ class CropSampler(Sampler):
         matrices = np.concatenate([linear / 2 ** anchors.levels[:, None, None], shift], 2)
         return Places(anchors.rows, anchors.levels, matrices)
 
-    def _boxes(self, places: Places, cut: _Cut) -> tuple[NDArray, NDArray, NDArray, NDArray]:
-        """Returns each box's crop, corners there and row, and whether it is ignored.
+    def _shown(self, places: Places, cut: _Cut) -> _Shown:
+        """Moves the labels into the crops.
 
         A box that is far too large or too small for its crop's level is background there.
         """
@@ -189,8 +208,17 @@ class CropSampler(Sampler):
         # A box turns as the ellipse within it does, since turning its corners would inflate it.
         sides = np.einsum("nij,nj->ni", linear**2, self._sides[box] ** 2) ** 0.5
         shown = boxes.clip(np.c_[centres - sides / 2, centres + sides / 2], *cut.wh)
+        visible = boxes.area(shown)
+        if self._outlines:  # An outline says exactly what is in view, however it is turned.
+            is_near = abs(centres - np.divide(cut.wh, 2)) < (sides.max(1)[:, None] + cut.wh) / 2
+            own = np.flatnonzero(is_near.all(1) & self._outlines.has_outline[box])
+            whole = self._outlines.placed(box[own], places.matrices[image[own]])
+            parts = rings.clip(whole, *cut.wh)
+            sides[own], shown[own] = boxes.sides(rings.bounds(whole)), rings.bounds(parts)
+            share = rings.area(parts) / rings.area(whole).clip(1e-6)
+            visible[own] = share * (share > 1e-3) * sides[own].prod(1)
         # An object longer than a whole crop counts as far as it could be seen.
-        visible = boxes.area(shown) / np.minimum(sides, self.plan.input_wh).prod(1)
+        visible = visible / np.minimum(sides, self.plan.input_wh).prod(1).clip(1e-6)
         takes, length, in_view = self._pyramid.takes, sides.max(1), boxes.sides(shown).max(1)
         counts = (visible >= self._recipe.min_visible) & self.is_object[box]
         counts &= takes(length, level) & takes(in_view, level, nearly=True)
@@ -201,7 +229,14 @@ class CropSampler(Sampler):
         kept = (visible > 0) & (
             takes(length, level, nearly=True) | is_an_end | ~self.is_object[box]
         )
-        return image[kept], shown[kept], box[kept], ~counts[kept]
+        codes = None
+        if self._outlines:
+            codes = np.full((len(box), outline_codes.SIZE), np.nan, np.float32)
+            wanted, is_cut = counts[own], share < 0.999
+            parts[wanted & is_cut] = rings.evenly(parts[wanted & is_cut])
+            codes[own[wanted]] = encode(parts[wanted])
+            codes = codes[kept]
+        return _Shown(image[kept], shown[kept], box[kept], ~counts[kept], codes)
 
     def _draw(self, rng: np.random.Generator, step: int, progress: float, memory: NDArray) -> Batch:
         is_small = progress < self._recipe.small_until and step % self._recipe.whole_every
@@ -212,11 +247,13 @@ class CropSampler(Sampler):
         sources = map(self.pool.at_level, places.rows.tolist(), places.levels.tolist())
         placed = zip(sources, for_opencv(from_levels), strict=True)
         crops = np.stack([self.warp(pixels, matrix, cut.wh) for pixels, matrix in placed])
-        targets = self._targets(*self._boxes(places, cut))
+        shown = self._shown(places, cut)
+        targets = self._targets(*shown[:-1])
+        if shown.outline is not None:
+            targets = targets._replace(outline=torch.from_numpy(shown.outline))
         if self.plan.painted_class is not None:
             free = np.setdiff1d(range(len(crops)), targets.image)
-            painted = self._paint(crops, free, places.levels, rng)
-            targets = Targets(*map(torch.cat, zip(targets, painted, strict=True)))
+            targets = with_boxes(targets, self._paint(crops, free, places.levels, rng))
         soften(crops, self._recipe.blurred_share, self._most_blur, rng)
         pixels = relit(crops, self.plan.spec, self._recipe, rng)
         return Batch(torch.from_numpy(pixels), targets, places)

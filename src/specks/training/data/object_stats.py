@@ -1,7 +1,7 @@
 """The sizes and shapes of a set's labelled objects, from which training makes its choices."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,8 @@ from specks.runtime.card import Preparation
 
 LARGE_FRAME_PX = 2_500_000
 _FEW_OBJECTS, _MANY_OBJECTS = 200, 2000
+_ENOUGH_OUTLINES = 20  # A class needs this many outlines, or else one for most of its objects.
+_FILLS_BOX = 0.99
 _ROUNDISH, _ROD = 2.4, 3.4  # a box's long side over its short one
 
 
@@ -23,17 +25,20 @@ class ObjectStats:
     class_id: NDArray
     places: NDArray  # (n, 3): image, and the centre's x and y
     frames_wh: NDArray
+    areas: NDArray  # of the outlines, and NaN for a plain box
 
     @classmethod
     def of(cls, samples: list[Sample]) -> "ObjectStats":
         xyxy = np.concatenate([sample.xyxy for sample in samples])
         image = np.arange(len(samples)).repeat([len(sample.xyxy) for sample in samples])
         real = np.concatenate([s.is_object & (s.certainties >= 0.5) for s in samples])
+        shapes = (sample.shape(row) for sample in samples for row in range(len(sample.xyxy)))
         return cls(
             boxes.sides(xyxy)[real],
             np.concatenate([sample.class_id for sample in samples])[real],
             np.c_[image, boxes.centres(xyxy)][real],
             np.array([(sample.width, sample.height) for sample in samples]),
+            np.array([shape.area if shape else np.nan for shape in shapes])[real],
         )
 
     def with_class(self, sides: NDArray) -> "ObjectStats":
@@ -44,7 +49,23 @@ class ObjectStats:
             np.r_[self.class_id, np.full(len(sides), -1)],
             np.r_[self.places, np.c_[images, sides]],
             self.frames_wh,
+            np.r_[self.areas, np.full(len(sides), np.nan)],
         )
+
+    def as_boxes(self) -> "ObjectStats":
+        return replace(self, areas=np.full_like(self.areas, np.nan))
+
+    @property
+    def outlined(self) -> list[int]:
+        """The classes with enough outlines to learn from. An upright rectangle is only a box."""
+        is_outlined = abs(self.areas / self.sides.prod(1) - 1) > 1 - _FILLS_BOX
+        own = {c: is_outlined[self.class_id == c] for c in np.unique(self.class_id).tolist()}
+        return [c for c in own if own[c].sum() >= min(_ENOUGH_OUTLINES, len(own[c]) / 2)]
+
+    @property
+    def thickness(self) -> NDArray:
+        """The short side of each box, or less where an outline shows a slanting, thin object."""
+        return np.fmin(self.sides.min(1), 4 / np.pi * self.areas / self.sides.max(1))
 
     def by_class(self, values: NDArray, percentile: float) -> NDArray:
         """Returns each class's percentile, so that a rare class counts as much as a common one."""
@@ -88,6 +109,7 @@ class ObjectStats:
 
     @property
     def most_turn(self) -> float:
-        """The largest turn, in radians. It is 0 for rods, as a box hides which way a rod lies."""
-        proportions = self.by_class(self.sides.max(1) / self.sides.min(1), 90).max()
+        """The largest turn, in radians. It is 0 for rods whose boxes hide which way they lie."""
+        proportions = np.where(np.isnan(self.areas), self.sides.max(1) / self.sides.min(1), 1)
+        proportions = self.by_class(proportions, 90).max()
         return float(np.interp(proportions, [_ROUNDISH, _ROD], [math.pi / 4, 0]))

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from specks.datasets import rings
 from specks.datasets.dataset import Sample
 from specks.runtime import outline_codes
+from specks.runtime.card import Preparation
 from specks.runtime.outline_codes import HARMONICS, ORDERS, SPINE_TERMS, along
 
 _POWERS = np.arange(len(SPINE_TERMS))
@@ -99,13 +100,10 @@ class OutlineTable:
     An outline is traced when a crop first shows it, so a large set costs nothing at the start.
     """
 
-    def __init__(self, samples: list[Sample], scales: NDArray, class_ids: list[int]) -> None:
-        self._sources = [
-            (sample, row, scale)
-            for sample, scale in zip(samples, scales.tolist(), strict=True)
-            for row in range(len(sample.xyxy))
-        ]
-        is_shaped = [sample.shape(row) is not None for sample, row, _ in self._sources]
+    def __init__(self, samples: list[Sample], how: Preparation, class_ids: list[int]) -> None:
+        self._how = how
+        self._sources = [(sample, row) for sample in samples for row in range(len(sample.xyxy))]
+        is_shaped = [sample.shape(row) is not None for sample, row in self._sources]
         is_learned = [s.is_object & np.isin(s.class_id, class_ids) for s in samples]
         self.has_outline = np.concatenate(is_learned) & np.array(is_shaped, bool)
         self._rings = np.empty((len(is_shaped), rings.POINTS), np.complex64)
@@ -114,8 +112,8 @@ class OutlineTable:
     def placed(self, box: NDArray, matrices: NDArray) -> NDArray:
         """Returns the rings of these rows, each moved by its (2, 3) matrix."""
         for own in np.unique(box[~self._is_traced[box]]).tolist():
-            sample, row, scale = self._sources[own]
-            shape = sample.shape(row)
+            sample, row = self._sources[own]
+            shape, scale = sample.shape(row), self._how.scale_for(sample.width, sample.height)
             assert shape
             ring = rings.clip(rings.ring_of(shape)[None], sample.width, sample.height)
             self._rings[own], self._is_traced[own] = ring[0] * scale, True

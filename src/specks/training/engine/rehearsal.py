@@ -130,14 +130,16 @@ class Rehearsal(nn.Module):
         own, wanted = (
             torch.cat([level.flatten(2) for level in side], 2) for side in zip(*pairs, strict=True)
         )
-        logits, wanted_logits = own[:, self._own_ids], wanted[:, :-4]
+        wanted_logits, wanted_places = wanted.tensor_split([earlier.classes], 1)
+        logits, places = own[:, self._own_ids], own[:, model.network.classes :]
         chances = wanted_logits.sigmoid()
         surest = chances.amax(1)
         classified = functional.binary_cross_entropy_with_logits(logits, chances, reduction="sum")
         # A new class must not claim the earlier objects, which it never meets in the new images.
         new = [row for row in range(model.network.classes) if row not in self._own_ids]
         classified = classified + (functional.softplus(own[:, new]).sum(1) * surest).sum()
-        located = ((own[:, -4:] - wanted[:, -4:]).abs().mean(1) * surest).sum()
+        shared = min(places.shape[1], wanted_places.shape[1])  # a box, and maybe an outline's code
+        located = ((places[:, :shared] - wanted_places[:, :shared]).abs().sum(1) / 4 * surest).sum()
         # The faint logits of all the other cells also say much about what the model looks for.
         faint = functional.mse_loss(logits, wanted_logits)
         loss = (classified + located) / surest.sum().clamp(min=1) + 0.2 * faint

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from specks.runtime import outline_codes
 from specks.training.losses.box_losses import Overlap
 
 _TOP_CELLS, _SCORE_POWER, _IOU_POWER = 10, 0.5, 6
 # A head takes objects from 3 to 10 of its cells long, so that neighbouring heads overlap.
 _FEWEST_CELLS, _MOST_CELLS = 3.0, 10.0
+_SPINE_SHARE = 0.6  # The cells at a long object's ends see too little of its other end.
 
 
 class Targets(NamedTuple):
@@ -21,6 +23,7 @@ class Targets(NamedTuple):
     class_id: Tensor  # (n,)
     ignored: Tensor  # (n,): neither object nor background, such as a sliver at a crop's edge
     certainty: Tensor  # (n,): 1 for a label, less for a teacher's finding
+    outline: Tensor | None = None  # (n, code), and NaN for a plain box; None if none is learned
 
 
 class Grid(NamedTuple):
@@ -72,8 +75,29 @@ def _winners(image: Tensor, cell: Tensor, cost: Tensor, cells: int) -> Tensor:
     return order[by_place[places.diff(prepend=places.new_full((1,), -1)) != 0]]
 
 
+def _near_spine(grid: Grid, codes: Tensor, box: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns whether each cell lies on the middle of its outline's spine, and its claim's cost."""
+    own = codes.nan_to_num().cpu().numpy()
+    axes = outline_codes.Axes.of(own)
+    columns = *axes, outline_codes.spines(own, axes.direction)
+    centre, direction, long, short, spine = (
+        torch.from_numpy(c).to(box.device)[box] for c in columns
+    )
+    strides = grid.strides[cell]
+    place = (torch.view_as_complex(grid.centres)[cell] - centre) * direction.conj()
+    powers = torch.linalg.vander((place.real / long).clamp(-1, 1), N=spine.shape[1])
+    y = (place.imag - (spine * powers).sum(1)) / strides
+    x = (place.real.abs() - _SPINE_SHARE * (long - short)).clamp(min=0) / strides
+    # A square of this size holds a cell's centre however it is turned.
+    radius = (0.6 * short / strides).clamp(0.71, 1.5)
+    return torch.maximum(x, y.abs()) <= radius, x.square() + y.square()
+
+
 def assign_by_centre(grid: Grid, targets: Targets) -> tuple[Tensor, Tensor]:
-    """Box and cell of each positive: the cells near the box's centre, on the heads for its size."""
+    """Box and cell of each positive: the cells near the box's centre, on the heads for its size.
+
+    An object with an outline takes the cells along its spine, so two that cross both keep some.
+    """
     sides, strides = targets.xyxy[:, 2:] - targets.xyxy[:, :2], grid.strides
     length = sides.amax(1, keepdim=True) / strides
     fits = ((length >= _FEWEST_CELLS) | (strides == strides[0])) & (
@@ -82,11 +106,21 @@ def assign_by_centre(grid: Grid, targets: Targets) -> tuple[Tensor, Tensor]:
     x, y = (offset / strides for offset in grid.offsets(targets.xyxy))
     # The radius never falls under half a cell, so every box has a positive.
     x_radius, y_radius = ((0.3 * side / strides).clamp(0.7, 1.5) for side in sides.split(1, 1))
+    if targets.outline is not None:
+        is_outlined = targets.outline[:, :1].isfinite()
+        x_radius, y_radius = (
+            torch.where(is_outlined, side / 2 / strides + 0.5, radius)
+            for side, radius in zip(sides.split(1, 1), (x_radius, y_radius), strict=True)
+        )
     near = (x <= x_radius) & (y <= y_radius) & fits & ~targets.ignored[:, None]
     box, cell = near.nonzero(as_tuple=True)
-    won = _winners(
-        targets.image[box], cell, x[box, cell].square() + y[box, cell].square(), len(strides)
-    )
+    cost = x[box, cell].square() + y[box, cell].square()
+    if targets.outline is not None:
+        is_near, own_cost = _near_spine(grid, targets.outline, box, cell)
+        is_plain = ~is_outlined[box, 0]
+        kept, cost = is_near | is_plain, torch.where(is_plain, cost, own_cost)
+        box, cell, cost = box[kept], cell[kept], cost[kept]
+    won = _winners(targets.image[box], cell, cost, len(strides))
     return box[won], cell[won]
 
 

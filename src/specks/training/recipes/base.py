@@ -74,6 +74,7 @@ class Recipe(StrictModel):
     checkpoint_margin: Share = 0.015  # by which an earlier checkpoint must beat the last one
     focal_loss: FocalLossSettings = FocalLossSettings()
 
+    teaches_outlines: ClassVar[bool] = False
     teaches_pyramids: ClassVar[bool] = False
     can_paint: ClassVar[bool] = False  # whether its sampler paints defects
     forget: bool = False  # whether fine-tuning takes only the weights from the earlier run

@@ -24,7 +24,7 @@ def working_scale(objects: ObjectStats) -> float:
 
     Large frames give up more detail for speed. Small frames are cheap, and keep their texture.
     """
-    thin = objects.by_class(objects.sides.min(1), 20).min()
+    thin = objects.by_class(objects.thickness, 20).min()
     frame = objects.frame_px
     scale = 1.0
     while frame * scale**2 > _SMALL_FRAME_PX and thin * scale / 2 >= 6:
@@ -63,7 +63,7 @@ class CropRecipe(Recipe):
 
     painting: PaintingSettings = PaintingSettings()
 
-    teaches_pyramids = can_paint = True
+    teaches_pyramids = teaches_outlines = can_paint = True
 
     # A crop's edge stands in for the frame's, so that an object which the frame cuts is found.
     min_visible: Share = 0.4  # An object with less of it in the crop is ignored.
