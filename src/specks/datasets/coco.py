@@ -224,7 +224,7 @@ def to_json(class_names: tuple[str, ...], samples: list[Sample]) -> dict[str, An
     return {"info": {}, "images": images, "annotations": annotations, "categories": categories}
 
 
-def _segmentation(sample: Sample, shape: Shape | None) -> dict[str, Any]:
+def segmentation_fields(sample: Sample, shape: Shape | None) -> dict[str, Any]:
     """CVAT's importer needs the key even for a plain box."""
     if shape is None:
         return {"segmentation": []}
@@ -243,6 +243,6 @@ def write(out: Path, class_names: tuple[str, ...], samples: list[Sample]) -> Non
         content["licenses"] = []  # CVAT recognises the format by this key, among others.
         rows = ((sample, row) for sample in members for row in range(len(sample.xyxy)))
         for annotation, (sample, row) in zip(content["annotations"], rows, strict=True):
-            annotation |= _segmentation(sample, sample.shape(row))
+            annotation |= segmentation_fields(sample, sample.shape(row))
         file = out / "annotations" / f"instances_{split or 'default'}.json"
         write_lines(file, [json.dumps(content)])

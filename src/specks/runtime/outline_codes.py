@@ -108,7 +108,7 @@ def corners(codes: NDArray) -> NDArray:
 
 
 def overlap(codes: NDArray, first: NDArray, second: NDArray) -> NDArray:
-    """Returns about the IoU of these pairs of rows, from their Gaussians' Bhattacharyya distance."""
+    """Estimates the IoU of these pairs of rows, from their Gaussians' Bhattacharyya distance."""
     centre, direction, long, short = Axes.of(codes)
     wide, narrow = long**2, short**2 + (_SLACK * (long - short)) ** 2
     # A covariance is its mean variance, and half of their difference at twice its angle.
