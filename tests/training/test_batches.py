@@ -63,7 +63,7 @@ def test_a_small_crop_never_teaches_a_long_object_cut_short(shapes):
     ]
     sampler = sampler_for(TrainingRequest(), samples)
     for step, is_taught in ((1, False), (4, True)):
-        _, xyxy, class_id, ignored, _ = sampler.batch(step, 0).targets
+        _, xyxy, class_id, ignored, *_ = sampler.batch(step, 0).targets
         long = xyxy[(class_id == 1) & ~ignored]
         spanning = (long[:, 2:] - long[:, :2]).amax(1) >= sampler.batch(1, 0).pixels.shape[1]
         assert bool(spanning.any()) == is_taught
