@@ -13,6 +13,7 @@ _EXTRAS = {
     "microscope": ("imagecodecs", "nd2"),
     "eval": ("hotcoco", "jinja2", "matplotlib"),
     "station": ("fastapi", "pymodbus", "uvicorn"),
+    "opcua": ("asyncua", "cryptography"),
     "cluster": ("dask", "distributed"),
     "basler": ("pypylon",),
     "genicam": ("genicam", "harvesters"),

@@ -10,8 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from specks.errors import FileError
 from specks.guard import handshake
 from specks.guard.findings import Finding
-from specks.guard.history import History
-from specks.guard.settings import StationSettings
+from specks.guard.history import History, Setup
 from specks.guard.verdicts import Fault, InspectionResult
 from specks.line.alarms import AlarmList
 from specks.line.records.recorder import Recorder
@@ -19,7 +18,7 @@ from specks.line.records.retention import Retention
 from specks.line.tags import Commands
 
 DEADLINE_MS, GO_MS = 600, 2000
-SETTINGS = StationSettings(model="m", store="s", cameras=[{"source": "frames"}])
+SETUP = Setup("model", 0.5, [])
 RESULTS = {
     "pass": InspectionResult(),
     "reject": InspectionResult(findings=[Finding(0, "a", 0.9, [0, 0, 1, 1])]),
@@ -56,7 +55,7 @@ class Line(RuleBasedStateMachine):
             is_restart=not recorder.is_new,
             clock=lambda: self.now_ms / 1000,
         )
-        self.history = History(recorder, self.handshake, SETTINGS, "model", 0.5)
+        self.history = History(recorder, self.handshake)
         self.written = (0, None) if recorder.is_new else None  # None stands for an unknown request.
         self.asked = self.passed = None
 
@@ -108,7 +107,7 @@ class Line(RuleBasedStateMachine):
         while not self.handshake.requests.empty():
             request, self.write_ms = self.handshake.requests.get(), write_ms
             is_inspected = request.answer is None
-            self.history.conclude(request, request.answer or RESULTS[outcome])
+            self.history.conclude(request, request.answer or RESULTS[outcome], SETUP)
             self.handshake.finished(request)
             is_clean = is_inspected and outcome == "pass" and not self.is_disk_broken
             if is_clean and self.asked and self.asked[0] is request:

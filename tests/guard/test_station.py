@@ -14,6 +14,7 @@ from support import STORED, command, eventually, free_port, write
 from specks import SpecksError
 from specks.addresses import Address
 from specks.guard.findings import Finding, counted_once
+from specks.guard.handshake import GuardStatus
 from specks.guard.history import Details
 from specks.guard.settings import StationSettings
 from specks.guard.simulated_plc import SimulatedPlc
@@ -49,7 +50,7 @@ def test_a_pass_a_reject_and_their_records(start, frames):
     assert (robot.ask().go, robot.status().alarm) == (1, 1)
     robot.write(1, 1)
     robot.write(0, 0)
-    assert robot.wait_for("ready")._replace(heartbeat=0) == (0, 0, 0, 0, 1, 0, 0, 0, 0)
+    assert robot.wait_for("ready")._replace(heartbeat=0) == GuardStatus(ready=True)
     database = live.station.recorder.database
     assert [entry.outcome for entry in database.entries()] == ["pass", "reject", "pass"]
     path = eventually(lambda: database.frames(2))[0]

@@ -88,7 +88,7 @@ def test_a_refused_request_writes_nothing(link):
     with client(address) as plc:
         replies = (
             plc.write_coil(0, True),
-            plc.write_registers(0, [1] * 3),
+            plc.write_registers(0, [1] * 4),
             plc.write_register(10, 1),
             plc.readwrite_registers(read_address=13, read_count=2, values=[7]),
         )

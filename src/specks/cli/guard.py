@@ -35,5 +35,6 @@ def export(station: StationFile, out: NewFolder) -> None:
     from specks.settings import read_settings
 
     settings = read_settings(station, StationSettings)
-    class_names = Detector.load(settings.model).class_names
+    detectors = (Detector.load(product.model) for product in settings.all_products)
+    class_names = tuple(dict.fromkeys(name for each in detectors for name in each.class_names))
     print(f"{out}: {export_reviewed(Database(settings.store), class_names, out)} frames")

@@ -31,6 +31,9 @@ class Fault(IntEnum):
     RECORDS = 12
     STALE_REQUEST = 13
     WITHDRAWN = 14
+    UNKNOWN_PRODUCT = 15
+    BAD_PART_ID = 16
+    CHANGED = 17
 
 
 @dataclass(frozen=True)

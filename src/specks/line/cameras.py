@@ -105,6 +105,14 @@ class CameraWorker:
         except Exception as error:
             self._failed(error)
 
+    def _adjust(self, settings: CameraSettings) -> None:
+        self.camera.settings = settings
+        try:
+            if not self.trouble:  # Otherwise it gets them when it is opened.
+                self.camera.set_exposure()
+        except Exception as error:
+            self._failed(error)
+
     def _grab(self, timeout_s: float) -> Grabbed:
         if self.trouble:
             raise CameraLost(self.camera.source, "is not connected")
@@ -118,6 +126,12 @@ class CameraWorker:
         """Checks or reconnects the camera now and then, without waiting for it."""
         if self._task.done() and time.monotonic() - self._checked_at > _CHECK_EVERY_S:
             self._task, self._checked_at = self._worker.submit(self._check), time.monotonic()
+
+    def adjust(self, settings: CameraSettings) -> Future[None]:
+        """Changes the exposure and gain for every later grab. A refusal becomes `trouble`."""
+        self._task = self._worker.submit(lambda: self._adjust(settings))
+        self._checked_at = 0
+        return self._task
 
     def grab(self, timeout_s: float) -> Future[Grabbed]:
         self._task = self._worker.submit(lambda: self._grab(timeout_s))

@@ -14,12 +14,14 @@ class Tag:
     scale: float = 1  # A protocol that has only whole numbers sends the value times this.
     is_signed: bool = False
     is_counter: bool = False  # It starts again at 0 when the protocol's number overflows.
+    characters: int = 0  # This is the length of the longest text.
     # These two come from the annotation.
     kind: type = int
     may_be_unknown: bool = False
 
 
 Heartbeat = Annotated[int, Tag(is_counter=True)]
+PART_ID = Tag(characters=32)
 
 
 class Commands(NamedTuple):
@@ -27,6 +29,8 @@ class Commands(NamedTuple):
 
     request: int | None = None
     confirm: bool | None = None
+    product: int | None = None
+    part_id: Annotated[str | None, PART_ID] = None
 
 
 class Endpoint(Protocol):

@@ -72,6 +72,9 @@ class Camera(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def set_exposure(self) -> None:  # noqa: B027
+        """Gives an open camera the exposure and gain of `settings`, if it has such features."""
+
     def _with_stated_bits(self, frame: Frame) -> Frame:
         is_stated = self.settings.bits and frame.pixels.itemsize > 1
         return replace(frame, bits=self.settings.bits) if is_stated else frame
@@ -133,16 +136,20 @@ class FeatureCamera(Camera):
         self._try_to_set("Off", "GainAuto")
         self.set(gain_db, "Gain", "GainAbs")
 
-    def configure(self, *, on_request: bool) -> None:
+    def set_exposure(self) -> None:
         settings = self.settings
-        self._try_to_set("Continuous", "AcquisitionMode")
-        for name, value in settings.features.items():
-            self.set(value, name)
         if settings.exposure_us is not None:
             self._try_to_set("Off", "ExposureAuto")
             self.set(settings.exposure_us, "ExposureTime", "ExposureTimeAbs")
         if settings.gain_db is not None:
             self._set_gain(settings.gain_db)
+
+    def configure(self, *, on_request: bool) -> None:
+        settings = self.settings
+        self._try_to_set("Continuous", "AcquisitionMode")
+        for name, value in settings.features.items():
+            self.set(value, name)
+        self.set_exposure()
         if settings.sensor_region:
             x, y, width, height = settings.sensor_region
             # An earlier offset would limit the new size.

@@ -1,18 +1,51 @@
-"""Tags as 16-bit registers. Each tag takes one, in the order of its block."""
+"""Tags as 16-bit registers, in the order of their block.
 
+A number takes one register, and a text takes one for every two characters.
+"""
+
+import math
+import struct
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from specks.line.tags import Commands, Tag, tags_of
 
-COMMAND_COUNT, STATUS_COUNT = len(Commands._fields), 9
-STATUS_REGISTER = 10  # The status begins here among the holding registers.
+# These are the addresses among a server's holding registers.
+STATUS_REGISTER, LONG_COMMAND_REGISTER = 10, 100
 _WORD = 2**16
+
+
+class TextFormat(NamedTuple):
+    encoding: str = "utf-8"
+    swap_bytes: bool = False  # The first of a register's two characters is in its low byte.
+
+    def _layout(self, count: int) -> str:
+        return f"{'<' if self.swap_bytes else '>'}{count}H"
+
+    def words(self, text: str, count: int) -> Sequence[int]:
+        content = text.encode(self.encoding, "replace")[: 2 * count].ljust(2 * count, b"\0")
+        return struct.unpack(self._layout(count), content)
+
+    def text(self, words: Sequence[int]) -> str:
+        """A byte that is no character becomes a surrogate, so that the station can refuse it."""
+        content = struct.pack(self._layout(len(words)), *words)
+        return content.rstrip(b"\0").decode(self.encoding, "surrogateescape")
+
+
+_UTF_8 = TextFormat()
+
+
+def _width(tag: Tag) -> int:
+    return tag.characters // 2 or 1
+
+
+def register_count(block: type) -> int:
+    return sum(map(_width, tags_of(block).values()))
 
 
 def _word(value: float | None, tag: Tag) -> int:
     """A value that does not fit is clipped, and never to the word that means "unknown"."""
-    if value is None:
+    if value is None or not math.isfinite(value):
         return _WORD // 2 if tag.is_signed else _WORD - 1
     number = round(value * tag.scale)
     if tag.is_signed:
@@ -22,14 +55,29 @@ def _word(value: float | None, tag: Tag) -> int:
     return number % _WORD
 
 
-def to_registers(block: tuple[Any, ...]) -> list[int]:
-    return list(map(_word, block, tags_of(type(block)).values()))
+def to_registers(block: tuple[Any, ...], text: TextFormat = _UTF_8) -> list[int]:
+    words: list[int] = []
+    for value, tag in zip(block, tags_of(type(block)).values(), strict=True):
+        words += text.words(value, _width(tag)) if tag.kind is str else [_word(value, tag)]
+    return words
 
 
-def commands_in(words: Sequence[int], address: int = 0) -> Commands:
-    """Decodes a write that begins at this register of the command block."""
-    written = zip(list(tags_of(Commands).items())[address:], words, strict=False)
-    values: dict[str, Any] = {
-        name: word == 1 if tag.kind is bool else word for (name, tag), word in written
-    }
-    return Commands(**values)
+def from_registers(
+    block: type, words: Sequence[int], text: TextFormat, within: range | None = None
+) -> dict[str, Any]:
+    """Decodes a block of unsigned tags. Those that lie outside `within` are left out."""
+    values, start = {}, 0
+    if within is None:
+        within = range(len(words))
+    for name, tag in tags_of(block).items():
+        stop = start + _width(tag)
+        if start < within.stop and within.start < stop:
+            if tag.kind is str:
+                values[name] = text.text(words[start:stop])
+            else:
+                values[name] = words[start] == 1 if tag.kind is bool else words[start]
+        start = stop
+    return values
+
+
+COMMAND_COUNT = register_count(Commands)

@@ -15,15 +15,22 @@ from typing import Any
 
 from specks.addresses import Address
 from specks.connections import BACKLOG, Connections, LimitedProtocol, listening_socket
-from specks.line.modbus.registers import COMMAND_COUNT, STATUS_REGISTER, commands_in, to_registers
+from specks.line.modbus.registers import (
+    COMMAND_COUNT,
+    LONG_COMMAND_REGISTER,
+    STATUS_REGISTER,
+    from_registers,
+    to_registers,
+)
 from specks.line.modbus.settings import ModbusSettings
-from specks.line.tags import Endpoint
+from specks.line.tags import Commands, Endpoint
 from specks.progress import log
 
 _HEADER = struct.Struct(">HHHB")  # transaction, protocol, length from the unit on, unit
 _MAX_LENGTH, _MAX_READ = 254, 125
 _READ_HOLDING, _READ_INPUTS, _WRITE_ONE, _WRITE_MANY, _WRITE_AND_READ = 3, 4, 6, 16, 23
 _ILLEGAL_FUNCTION, _ILLEGAL_ADDRESS, _ILLEGAL_VALUE = 1, 2, 3
+_COMMANDS_AT_0 = 3  # The part id does not fit below the status.
 _RECONNECT_S = 2.0  # This is longer than a PLC's write cycle, and shorter than its restart.
 
 
@@ -44,11 +51,11 @@ def _counted_words(data: bytes) -> tuple[int, Sequence[int]]:
 
 
 class _Server:
-    def __init__(self, settings: ModbusSettings, endpoint: Endpoint) -> None:
-        self._allowed, self._endpoint = settings.allow, endpoint
-        self._holding = [0] * STATUS_REGISTER
+    def __init__(self, settings: ModbusSettings, endpoint: Endpoint, is_read_only: bool) -> None:
+        self._allowed, self._text, self._endpoint = settings.allow, settings.text, endpoint
+        self._commands, self._is_read_only = [0] * COMMAND_COUNT, is_read_only
         self._last_refused = ""
-        self._writers: dict[str, _Connection] = {}  # the last one from each host
+        self._writers: dict[str, _Connection] = {}  # the last to write each host's request
         self.connections = Connections()
 
     def admits(self, host: str) -> bool:
@@ -61,22 +68,35 @@ class _Server:
         return False
 
     def _block(self, function: int, address: int, count: int) -> list[int]:
-        status = to_registers(self._endpoint.status())
-        block = status if function == _READ_INPUTS else self._holding + status
+        block = to_registers(self._endpoint.status(), self._text)
+        if function != _READ_INPUTS:
+            gap = [0] * (STATUS_REGISTER - _COMMANDS_AT_0)
+            block = self._commands[:_COMMANDS_AT_0] + gap + block
+            if address >= max(len(block), LONG_COMMAND_REGISTER):
+                block, address = self._commands, address - LONG_COMMAND_REGISTER
         _require(0 < count <= _MAX_READ, _ILLEGAL_VALUE)
         _require(address + count <= len(block), _ILLEGAL_ADDRESS)
         return block[address : address + count]
 
-    def _write(self, connection: "_Connection", address: int, words: Sequence[int]) -> None:
-        _require(address + len(words) <= COMMAND_COUNT, _ILLEGAL_ADDRESS)
+    def _follow_sender(self, connection: "_Connection") -> None:
+        """Some PLCs connect anew for each cyclic write. That is no break in the link."""
         now, last = time.monotonic(), self._writers.get(connection.host)
-        # Some PLCs connect anew for each cyclic write. That is no break in the link.
         is_continued = last and last.transport.is_closing() and now - last.wrote_at < _RECONNECT_S
         if last and is_continued and not connection.wrote_at:
             connection.sender = last.sender
         self._writers[connection.host], connection.wrote_at = connection, now
-        self._holding[address : address + len(words)] = words
-        self._endpoint.command(commands_in(words, address), connection.sender)
+
+    def _write(self, connection: "_Connection", address: int, words: Sequence[int]) -> None:
+        _require(not self._is_read_only, _ILLEGAL_FUNCTION)
+        is_long = address >= LONG_COMMAND_REGISTER
+        start = address - LONG_COMMAND_REGISTER if is_long else address
+        written = range(start, start + len(words))
+        _require(written.stop <= (COMMAND_COUNT if is_long else _COMMANDS_AT_0), _ILLEGAL_ADDRESS)
+        self._commands[start : written.stop] = words
+        commands = Commands(**from_registers(Commands, self._commands, self._text, written))
+        if commands.request is not None:  # Other tags may come over connections of their own.
+            self._follow_sender(connection)
+        self._endpoint.command(commands, connection.sender)
 
     def _execute(self, connection: "_Connection", function: int, data: bytes) -> bytes:
         if function == _WRITE_ONE:
@@ -137,8 +157,11 @@ class _Connection(LimitedProtocol):
 
 
 @contextmanager
-def serving(settings: ModbusSettings, endpoint: Endpoint) -> Iterator[Address]:
-    listener, server = listening_socket(settings.address, "Modbus"), _Server(settings, endpoint)
+def serving(
+    settings: ModbusSettings, endpoint: Endpoint, is_read_only: bool = False
+) -> Iterator[Address]:
+    listener = listening_socket(settings.address, "Modbus")
+    server = _Server(settings, endpoint, is_read_only)
     loop = asyncio.new_event_loop()
     accepting = loop.run_until_complete(
         loop.create_server(lambda: _Connection(server), sock=listener, backlog=BACKLOG)

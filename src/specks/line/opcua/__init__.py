@@ -1,0 +1,1 @@
+"""OPC UA, as a server for PLCs and plant software."""
