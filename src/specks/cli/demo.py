@@ -41,8 +41,12 @@ def demo(
     out = out or _unused_folder()
     require_empty(out)
     log.info("simulating into %s", out / "data")
-    import_module(f"specks.simulation.{scene}.dataset").simulate(out / "data", application.IMAGES)
-    run = train(out / "data", out / "run", minutes=minutes, started=started)
+    if scene == "guard":
+        options = application.simulate(out)
+    else:
+        simulation, options = import_module(f"specks.simulation.{scene}.dataset"), {}
+        simulation.simulate(out / "data", application.IMAGES)
+    run = train(out / "data", out / "run", minutes=minutes, started=started, **options)
     evaluation, report = evaluate(run, out / "data"), out / REPORT_FILE
     facts = {"Model": run.model, "Data": f"{out / 'data'}, simulated"}
     write_evaluation_report(

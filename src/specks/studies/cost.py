@@ -44,7 +44,7 @@ def latency_ms(detector: Detector, frame: Frame, bits: int | None = None) -> lis
         runs.append((began, time.perf_counter() - began))
         return outputs
 
-    watched = Detector(detector.card, timed)
+    watched = Detector(detector.card, timed, detector.parts)
     calls: list[list[float]] = []
     while len(calls) < _LEAST_CALLS or np.sum(calls) < _TIMING_S:
         runs.clear()
