@@ -2,9 +2,9 @@
 
     python benchmarks/verdicts.py REAL JOB... [--epochs N]
 
-REAL is the folder of the real sets. The jobs are `deeppcb`, `tiles`, `good-bottles`, `good-deeppcb`,
-`good-tiles` and `bags`. Each trains with default settings, unless its run is there already, and is
-scored on frames that had no part in that.
+REAL is the folder of the real sets. The jobs are `deeppcb`, `tiles`, `good-bottles`,
+`good-deeppcb`, `good-tiles` and `bags`. Each trains with default settings, unless its run is there
+already, and is scored on frames that had no part in that.
 """
 
 import argparse

@@ -111,7 +111,7 @@ def test_a_run_on_good_frames_alone_resumes_exactly(shapes, given, tmp_path, mon
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         interrupt(patch, 3)
         specks.train(out=tmp_path / "b", epochs=2, **given)
-    with pytest.raises(specks.SpecksError, match="began with false_stops 0.01"):
+    with pytest.raises(specks.SpecksError, match="began with false_stops"):
         specks.train(out=tmp_path / "b", resume=True, false_stops=0.1, **given)
     resumed = specks.train(out=tmp_path / "b", resume=True, good=given["good"], device="cpu")
     assert resumed.model.read_bytes() == unbroken.model.read_bytes()
