@@ -285,6 +285,7 @@ TWO = FLAT | {"b.png": PIXELS, "b.txt": ROWS}
         ({"val.txt": "c.png"}, "val.txt"),
         ({"val.txt": ""}, "val.txt"),
         ({"classes.txt": ""}, "classes.txt"),
+        ({"instances_val.json": ""}, "instances_val.json"),
         (TRAIN | {"data.yaml": "train: images/train", "labels/more/c.txt": ROWS}, "more"),
         ({"c.HEIC": b""}, "c.HEIC"),
         ({"data.yaml": f"train: [a.png]\n{NAMES}"}, "b.png"),

@@ -198,6 +198,12 @@ def test_via_attributes_that_leave_the_class_open_are_an_error(tmp_path):
     assert "the attributes kind, note" in load_dataset(tmp_path).problems[0].message
 
 
+def test_a_damaged_row_of_a_via_table_is_named(tmp_path):
+    write(tmp_path / "a.png", BLANK)
+    write(tmp_path / "via.csv", "filename,region_shape_attributes,region_attributes\na.png,{,{}")
+    assert "a row for a.png" in load_dataset(tmp_path).problems[0].message
+
+
 VALUES = RING * 3 + painted((25, 5, 30, 9)) * 700
 
 

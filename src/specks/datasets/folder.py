@@ -87,7 +87,7 @@ def _json_kind(file: str) -> str:
             for kind, groups in _JSON_KINDS.items()
             if all(any(word in content for word in group) for group in groups)
         )
-        return next(found, "")
+        return next(found, "") if content.strip() else "empty"
     return "coco" if file.lower().endswith(".json") else ""  # Its reader will name the cause.
 
 
@@ -120,7 +120,7 @@ class Folder:
         return _grouped(self.files("json") + self.files("csv"), _json_kind)
 
     def json_files(self, kind: str) -> list[str]:
-        """Return the files in the format `coco`, `labelme` or `via`, whose CSV holds JSON too."""
+        """Return the files that are `coco`, `labelme`, `via` (whose CSV holds JSON) or `empty`."""
         return self._by_kind.get(kind, [])
 
     def _relative_parts(self, directory: str) -> list[str]:

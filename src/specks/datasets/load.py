@@ -198,6 +198,8 @@ def load_dataset(data: StrPath, *, tidy: bool = True) -> Dataset:
         more = f", as are {len(others):,} more like it" if others else ""
         message = f"is a kind of file that Specks cannot train on, and is left out{more}"
         problems.append(Problem.warning(file, message))
+    for file in folder.json_files("empty"):
+        problems.append(Problem.warning(file, "is an empty file, so it labels no image"))
     label_format, labels = _read_labels(folder, description)
     label_files = {entry.file for entry in labels.by_image.values()}
     members = _as_on_disk(folder, described) or read_split_lists(folder, label_files, problems)

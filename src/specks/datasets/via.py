@@ -3,10 +3,9 @@
 import csv
 import io
 import json
-from typing import Any
+from typing import Any, TypedDict
 
 from pydantic import FiniteFloat, TypeAdapter
-from typing_extensions import TypedDict  # Pydantic needs this one before Python 3.12.
 
 from specks.datasets.coco import MAX_FILE_MB
 from specks.datasets.dataset import Problem
@@ -50,7 +49,7 @@ class _Image(TypedDict):
 _IMAGES = TypeAdapter(dict[str, _Image])
 
 
-def _from_csv(text: str) -> dict[str, Any]:
+def _from_csv(file: str, text: str) -> dict[str, Any]:
     lines = io.StringIO(text, newline="")
     heading = next((line for line in lines if "region_shape_attributes" in line), "")
     separator = max(",;\t", key=heading.count)
@@ -59,9 +58,10 @@ def _from_csv(text: str) -> dict[str, Any]:
     for row in csv.DictReader(lines, names, restval="", delimiter=separator, skipinitialspace=True):
         if (name := row["filename"].strip()) and row["region_shape_attributes"] not in names:
             regions = found.setdefault(name, {"filename": name, "regions": []})["regions"]
-            if shape := json.loads(row["region_shape_attributes"]):
-                attributes = json.loads(row["region_attributes"])
-                regions.append({"shape_attributes": shape, "region_attributes": attributes})
+            with wrap_file_errors(file, f"has a row for {name} whose JSON is damaged", ValueError):
+                if shape := json.loads(row["region_shape_attributes"]):
+                    attributes = json.loads(row["region_attributes"])
+                    regions.append({"shape_attributes": shape, "region_attributes": attributes})
     return found
 
 
@@ -70,7 +70,7 @@ def _regions(file: str) -> list[tuple[str, list[_Region]]]:
     text = read_text(file, MAX_FILE_MB)
     kinds = ValueError, KeyError, csv.Error, RecursionError
     with wrap_file_errors(file, "is not a whole VIA file", *kinds):
-        content = json.loads(text) if file.lower().endswith(".json") else _from_csv(text)
+        content = json.loads(text) if file.lower().endswith(".json") else _from_csv(file, text)
     if isinstance(content, dict):
         content = content.get("_via_img_metadata", content)
     with validated(file):
