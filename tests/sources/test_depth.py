@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import tifffile
-from support import sample, scene, write
+from support import sample, scene, write, write_set
 
-from specks import SpecksError
+from specks import SpecksError, train
 from specks.datasets.dataset import Sample
 from specks.runtime.card import Preparation
 from specks.sources.depth import white_of
@@ -75,6 +75,13 @@ def test_one_shallower_file_among_many_is_named(tmp_path, odd, usual):
     samples.insert(1, saved(tmp_path / "odd", deep(odd)))
     with pytest.raises(SpecksError, match=rf"odd.png: seems to use {odd} .*usual.png uses {usual}"):
         channels_and_white(samples)
+
+
+def test_a_shallower_validation_frame_is_named(tmp_path):
+    write_set(tmp_path / "data", {"train": 3, "val": 1}, lambda seed: (deep(16), *scene(1)[1:]))
+    write(tmp_path / "data/images/val/s4.png", deep(12))
+    with pytest.raises(SpecksError, match=r"s4.png: seems to use 12"):
+        train(tmp_path / "data", tmp_path / "run", epochs=1)
 
 
 def test_dim_objects_on_the_same_dark_field_are_no_other_depth(tmp_path):

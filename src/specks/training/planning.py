@@ -1,5 +1,7 @@
 """From what the user asked for, and their data, to a plan."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from specks.datasets.dataset import Sample
@@ -114,11 +116,13 @@ def make_plan(
     kept: EarlierRun | None = None,
     *,
     finds_unknown: bool = False,
+    held_out: Sequence[Sample] = (),
 ) -> tuple[Plan, FramePool]:
     """Returns the plan, and the frames that were loaded for it.
 
     `earlier` is the model to fine-tune, and `kept` what must stay of its knowledge. If the model
-    `finds_unknown`, `class_names` must hold `unknown`, and no sample needs a box.
+    `finds_unknown`, `class_names` must hold `unknown`, and no sample needs a box. The
+    `held_out` frames teach nothing, but must share one range of values with the rest.
     """
     name, architecture = choose_architecture(request, earlier)
     recipe_name, recipe = choose_recipe(request)
@@ -129,7 +133,8 @@ def make_plan(
         objects = objects.with_class(TYPICAL_SIDES)
     outlined = _outlined(request, architecture, recipe, class_names, objects, kept)
     objects = objects if outlined else objects.as_boxes()
-    how = _preparation(request, recipe, samples, objects, earlier, kept)
+    every = list(dict.fromkeys([*samples, *held_out]))
+    how = _preparation(request, recipe, every, objects, earlier, kept)
     scale, was_pruned = objects.typical_scale(how), bool(earlier and earlier.pruned)
     suited = architecture.options_for(
         objects, scale, trained=bool(earlier), pruned=was_pruned, pyramid=recipe.teaches_pyramids

@@ -130,6 +130,7 @@ class Trainer:
             earlier_spec,
             kept,
             finds_unknown=inputs.finds_unknown,
+            held_out=inputs.sets.validation + inputs.sets.calibration,
         )
         parts = self._with_memory(Parts.stored_in(to_keep, tensors), inputs, plan)
         torch.default_generator.manual_seed(plan.seed)
