@@ -1,3 +1,4 @@
+import os
 import shutil
 from contextlib import contextmanager
 
@@ -6,6 +7,9 @@ from hypothesis import settings
 from support import STORED, write_set
 
 import specks
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # Each worker has one core, and idle OpenMP threads spin.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
