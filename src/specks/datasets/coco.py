@@ -3,10 +3,9 @@
 import json
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, TypedDict
 
 from pydantic import Field, FiniteFloat, PositiveInt, TypeAdapter, ValidationError
-from typing_extensions import TypedDict  # Pydantic needs this one before Python 3.12
 
 from specks.boxes import to_xywh
 from specks.datasets import rle

@@ -5,12 +5,11 @@ import json
 import math
 from collections import defaultdict
 from pathlib import Path
-from typing import Any, NotRequired
+from typing import Any, NotRequired, TypedDict
 
 import cv2
 import numpy as np
 from pydantic import FiniteFloat, TypeAdapter
-from typing_extensions import TypedDict  # Pydantic needs this one before Python 3.12.
 
 from specks import images
 from specks.boxes import intersection

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
+from typing import TypedDict
 
 import numpy as np
 from pydantic import FiniteFloat, TypeAdapter
-from typing_extensions import TypedDict
 
 from specks.datasets.coco import MAX_FILE_MB
 from specks.datasets.dataset import Dataset, Sample

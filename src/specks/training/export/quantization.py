@@ -56,16 +56,12 @@ def _float_tail(graph: onnx.GraphProto) -> list[str]:
 
 def constants_folded(graph: bytes) -> onnx.ModelProto:
     """Applies ONNX Runtime's basic optimisations to the graph, and infers its shapes."""
-    onnxruntime = import_onnxruntime()
+    import_onnxruntime()
     from onnxruntime.quantization import quant_pre_process
 
     with tempfile.TemporaryDirectory() as folder:
-        # `quant_pre_process` optimises too, but from 1.24 to 1.30 it throws the result away.
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-        options.optimized_model_filepath = path = str(Path(folder, "folded.onnx"))
-        onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-        quant_pre_process(path, path, skip_optimization=True, skip_symbolic_shape=True)
+        (path := Path(folder, "graph.onnx")).write_bytes(graph)
+        quant_pre_process(path, path, skip_symbolic_shape=True)
         return onnx.load(path)
 
 
@@ -89,10 +85,8 @@ def quantized(graph: bytes, calibration: Iterable[NDArray]) -> bytes:
         for name, zero in whole_numbers.items()
     }
     with tempfile.TemporaryDirectory() as folder:
-        # Before 1.22, a model that is given in memory loses its weights on the way.
-        onnx.save(model, given := Path(folder, "given.onnx"))
         quantize_static(
-            given,
+            model,
             made := Path(folder, "made.onnx"),
             SimpleNamespace(get_next=lambda: next(feeds, None)),
             per_channel=True,
