@@ -5,6 +5,8 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+import torch
+
 from specks.datasets.dataset import Sample
 from specks.errors import SpecksError
 from specks.evaluation.intervals import needed_for
@@ -87,7 +89,9 @@ class Finisher:
         second_look_s = self._tries_second_look * recipe.second_look.time_share * budget_s
         return second_look_s + min(searching_s, recipe.calibration.time_share * budget_s)
 
-    def _second_look(self, detector: Detector, steps: int) -> TrainedSecondLook | None:
+    def _second_look(
+        self, detector: Detector, steps: int, device: torch.device
+    ) -> TrainedSecondLook | None:
         if not self._tries_second_look:
             return None
         plan, recipe = self.plan, self.plan.recipe.second_look
@@ -100,6 +104,7 @@ class Finisher:
             recipe,
             optics=plan.recipe if isinstance(plan.recipe, CropRecipe) else None,
             earlier=self.parts.second_look,
+            device=device,
             seed=plan.seed,
             seconds=60 * plan.minutes * recipe.time_share if plan.minutes else math.inf,
             steps=None if plan.minutes else min(steps, recipe.most_steps),
@@ -149,11 +154,12 @@ class Finisher:
         self, run: RunFolder, record: Checkpoint, learner: Learner, facts: Mapping[str, object]
     ) -> None:
         """Completes the model, and writes the run's files."""
+        device = next(learner.model.parameters()).device
         model, pool = learner.best.cpu(), learner.sampler.pool
         exporter = ModelExporter(model, pool, self.validation, int8=self.plan.int8)
         network = Session(exporter.graph, "the exported graph")
         card = model.card().model_copy(update={"trained_on": record.trained_on})
-        second_look = self._second_look(Detector(card, network), record.state.step)
+        second_look = self._second_look(Detector(card, network), record.state.step, device)
         if self.control.is_cancelled:
             raise TrainingCancelled.at(record.state.step)
         parts = self.parts._replace(second_look=second_look)

@@ -65,9 +65,9 @@ def _fit(
     schedule: Iterator[float],
     spec: ModelSpec,
 ) -> None:
-    rate = recipe.learning_rate
+    rate, device = recipe.learning_rate, network.spread.device
     # Naming each object's class as well makes the features better. Only training does that.
-    class_head = torch.nn.Linear(network.head.in_features, len(spec.class_names))
+    class_head = torch.nn.Linear(network.head.in_features, len(spec.class_names)).to(device)
     hidden = [own for own in network.parameters() if own.ndim == 4]
     others = [*(own for own in network.parameters() if own.ndim < 4), *class_head.parameters()]
     bfloat16 = spec.preparation.white == 255 and torch.cpu.get_capabilities().get("avx512_bf16")
@@ -76,7 +76,7 @@ def _fit(
         torch.optim.AdamW(others, rate / 4, (0.9, 0.99), weight_decay=0, fused=True),
     )
     for share in schedule:
-        pixels, is_object, class_id = map(torch.from_numpy, sampler.batch())
+        pixels, is_object, class_id = (torch.from_numpy(own).to(device) for own in sampler.batch())
         with torch.autocast("cpu", torch.bfloat16, enabled=bool(bfloat16)):
             features = network.features(pixels)
         log_odds = network.head(features := features.float())[:, 0] + recipe.prior
@@ -86,7 +86,7 @@ def _fit(
             class_head(features), class_id, ignore_index=NO_CLASS, reduction="none"
         )
         losses.mean().backward()
-        sampler.observe(log_odds.detach().sigmoid().numpy())
+        sampler.observe(log_odds.detach().sigmoid().cpu().numpy())
         for optimizer in optimizers:
             optimizer.param_groups[0]["lr"] = share * optimizer.defaults["lr"]
             optimizer.step()
@@ -139,6 +139,7 @@ def train_second_look(
     *,
     optics: CropRecipe | None = None,
     earlier: TrainedSecondLook | None = None,
+    device: torch.device | str = "cpu",
     seed: int = 0,
     seconds: float = math.inf,
     steps: int | None = None,
@@ -150,7 +151,7 @@ def train_second_look(
     """
     began, rng = time.monotonic(), np.random.default_rng(seed)
     names = detector.class_names
-    known = earlier.settings if earlier else SecondLookSettings()
+    known = earlier.settings if earlier else recipe.crops
     is_known = np.isin(np.char.lower(names), [name.lower() for name in known.classes])
     is_common = class_counts(training, len(names)) >= recipe.least_objects
     classes = tuple(name for name in compress(names, is_known | is_common) if name != UNKNOWN)
@@ -179,11 +180,12 @@ def train_second_look(
         network = CropClassifier(settings.side, recipe.width, spec.levels.mean, spec.levels.spread)
         if earlier:
             network.load_state_dict(section(earlier.tensors, "network/"))
-        _fit(network, sampler, recipe, _schedule(steps, began + _LEARN_UNTIL * seconds), spec)
+        schedule = _schedule(steps, began + _LEARN_UNTIL * seconds)
+        _fit(network.to(device), sampler, recipe, schedule, spec)
 
     example = torch.zeros(2, settings.side, settings.side, spec.preparation.channels)
     axes = {name: {0: "crops"} for name in ("pixels", "log_odds")}
-    graph = traced(network.eval(), example, ["log_odds"], axes)
+    graph = traced(network.cpu().eval(), example, ["log_odds"], axes)
     look = SecondLook(settings, Session(graph, "the second look"), detector.card)
     if not _helps(look, detector, validation + held_out, recipe, began + seconds):
         log.info("no second look: it does not clearly cut false stops on the validation frames")

@@ -2,6 +2,7 @@
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from specks.runtime.card import SecondLookSettings
 from specks.settings import StrictModel
 from specks.training.data.painting import Share
 
@@ -10,6 +11,7 @@ class SecondLookRecipe(StrictModel):
     time_share: Share = 0.25  # of a budget in minutes
     most_steps: PositiveInt = 2000  # With a budget in epochs, it takes the detector's steps.
     least_good_frames: PositiveInt = 10
+    crops: SecondLookSettings = SecondLookSettings()
     least_objects: PositiveInt = 20  # A class with fewer is left to the detector.
     most_frames: PositiveInt = 4000
     most_per_frame: PositiveInt = 192
