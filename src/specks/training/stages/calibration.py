@@ -152,11 +152,14 @@ class Calibration:
             is_known = (levels < NEVER) & (np.array(card.class_names) != UNKNOWN)
             changes["unknown"] = self._unknown(judged or self.good, stop, has_known=is_known.any())
         card = card.model_copy(update=changes)
-        if self.good and self.plan.false_stops:
+        if self.good and (budget := self.plan.false_stops):
             findings = (combined(own.candidates, card) for own in judged)
             scores = np.array([own.confidence.max(initial=0) for own in findings])
-            kept = keep_budget(scores, len(faulty), self.plan.false_stops, stop)
+            kept = keep_budget(scores, len(faulty), budget, stop)
             changes["false_stops"] = kept
+            if len(scores) and scores.max() >= kept.thresholds[-1] and kept.supported[0] > budget:
+                worst = judged[scores.argmax()].sample.image
+                log.warning("%s stops at any usable threshold; is it really good?", worst)
             changes["stop_threshold"] = stop = kept.thresholds[0]
         if self.plan.finds_unknown:
             levels[card.class_names.index(UNKNOWN)] = stop

@@ -14,7 +14,7 @@ from specks.runtime.unknown import Candidates, log_distance, log_odds
 from specks.training.stages.settings import CalibrationSettings
 
 _DIGITS = 4
-_HIGHEST = 1 - 10**-_DIGITS
+_HIGHEST = 0.99  # A good frame that scores more than this is counted as a stop.
 
 
 def _allowed_stops(frames: int, budget: float) -> int:
@@ -26,14 +26,14 @@ def _threshold(scores: NDArray, faults: int, budget: float, guess: float) -> tup
     """Returns a threshold, and the share of false stops that the frames support at it.
 
     `scores` are those of the frames without a fault. Where the frames are too few for the budget,
-    all of them pass, and `guess` is the least threshold.
+    all of them pass. If even that would stop too many new frames, `guess` is the least threshold.
     """
     frames = len(scores) + faults
     spare = _allowed_stops(frames, budget) - faults
     passed = np.sort(np.r_[0, scores])[-1 - max(spare, 0)]
     level = round(math.ceil(passed * 10**_DIGITS + 0.1) / 10**_DIGITS, _DIGITS)
     # A threshold far under the usual confidences would gain nothing, and would stop on any drift.
-    level = min(max(level, guess if spare < 0 else min(guess, DEFAULT)), _HIGHEST)
+    level = min(max(level, guess if frames * budget < 1 else min(guess, DEFAULT)), _HIGHEST)
     return level, wilson(faults + (scores >= level).sum(), frames)[1]
 
 
@@ -62,13 +62,16 @@ def _scale(
     """Maps to the confidence `anchor` what only `share` of good frames are expected to reach.
 
     `highest` has each good frame's highest measure. Its tail is extended by an exponential, and
-    the log-odds rise by one wherever good frames become e times rarer.
+    the log-odds rise by `unit` wherever good frames become e times rarer.
     """
     start = np.quantile(highest, 1 - settings.tail_share)
     excess, prior = highest[highest > start] - start, settings.prior_frames
-    spread = (excess.sum() + prior * usual_spread) / (len(excess) + prior)
+    # The median keeps a defect among the good frames from flattening the scale.
+    seen = np.median(excess) / math.log(2) if len(excess) else 0
+    spread = (len(excess) * seen + prior * usual_spread) / (len(excess) + prior)
     level = max(start + spread * math.log(max(settings.tail_share / share, 1)), least)
-    return Scale(gain=1 / spread, offset=log_odds(anchor) - level / spread)
+    gain = settings.unit / spread
+    return Scale(gain=gain, offset=log_odds(anchor) - gain * level)
 
 
 def unknown_scales(

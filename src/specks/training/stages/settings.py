@@ -51,5 +51,6 @@ class CalibrationSettings(StrictModel):
     # These spreads of that tail are believed as much as a few frames.
     painted_spread: PositiveFloat = 0.5
     memory_spread: PositiveFloat = 0.06
+    unit: PositiveFloat = 0.5  # This is about the spread of the known classes' log-odds.
     prior_frames: PositiveFloat = 2
     least_frames: PositiveInt = 20  # With fewer, a fine-tuning keeps the earlier levels.
