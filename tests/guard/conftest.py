@@ -52,12 +52,14 @@ def station_file(station_model, tmp_path):
         camera='source = "left"',
         plc='listen = "127.0.0.1:0"',
         page="",
+        page_port=0,
     ):
         for index, pixels in enumerate(pictures):
             write(tmp_path / "left" / f"{index}.png", pixels)
         text = f"model = {json.dumps(str(station_model))}\nstore = 'records'\n{top}\n[[cameras]]\n{camera}\n"
         return write(
-            tmp_path / "station.toml", f"{text}[plc]\n{plc}\n[page]\nlisten = '127.0.0.1:0'\n{page}"
+            tmp_path / "station.toml",
+            f"{text}[plc]\n{plc}\n[page]\nlisten = '127.0.0.1:{page_port}'\n{page}",
         )
 
     return make

@@ -4,8 +4,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from support import eventually
 
 from specks import SpecksError
+from specks.line.records import archive
 from specks.line.records import retention as pruning
 from specks.line.records.database import Database, LogEntry, Review
 from specks.line.records.recorder import Recorder
@@ -99,3 +101,29 @@ def test_a_store_from_a_later_release_is_left_alone(tmp_path):
     Database(tmp_path).execute("PRAGMA user_version = 99")
     with pytest.raises(SpecksError, match="upgrade Specks"):
         Recorder(tmp_path, Retention())
+
+
+def test_the_sample_of_passes_is_bounded_for_each_product_and_follows_the_line(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(archive, "_SAMPLED_SHARE", 1)
+    recorder = Recorder(tmp_path, Retention(passes=3))
+    recorder.keep(LogEntry(time.time(), "reject", False, "model", {}), {0: PIXELS})
+    for product in [1] * 2 + [2] * 40:
+        eventually(lambda: not recorder.archive._waiting)
+        entry = LogEntry(time.time(), "pass", False, "model", {}, product=product)
+        recorder.archive.sample(recorder.write(entry), entry.time, {0: PIXELS, 1: PIXELS}, product)
+    recorder.close()
+    kept = recorder.database.all_frames()
+    assert sorted(kept)[:3] == [1, 2, 3] and len(kept) == 6 and max(kept) > 6
+    assert len(list(tmp_path.rglob("*.png"))) == 11
+
+
+def test_a_pass_that_cannot_be_kept_stops_nothing(tmp_path):
+    recorder = Recorder(tmp_path, Retention())
+    (tmp_path / "frames").write_text("a file in the folder's place")
+    entry = LogEntry(time.time(), "pass", False, "model", {})
+    recorder.archive.sample(recorder.write(entry), entry.time, {0: PIXELS}, None)
+    eventually(lambda: not recorder.archive.waiting(1))
+    assert recorder.trouble is None
+    recorder.close()

@@ -1,5 +1,7 @@
 """Inspections as the store keeps them. A pass or reject is on disk before the PLC can read it."""
 
+import time
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
@@ -8,11 +10,12 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from specks.errors import FileError
+from specks.guard.entries import in_words
 from specks.guard.findings import Finding
 from specks.guard.handshake import Handshake, InspectionRequest
 from specks.guard.settings import StationCamera
 from specks.guard.verdicts import Fault, InspectionResult, Verdict
-from specks.line.records.database import LogEntry
+from specks.line.records.database import LogEntry, Review
 from specks.line.records.recorder import Recorder
 from specks.progress import log
 
@@ -88,7 +91,7 @@ def _entry(
         request=request.number,
         fault=result.fault.name.lower() if result.fault else None,
         fault_code=int(result.fault),
-        cause=result.cause,
+        cause=result.cause or in_words(finding.label for finding in result.findings),
         ms=round(request.answered_ms if request.answer else request.elapsed_ms, 1),
         grab_ms=result.grab_ms and round(result.grab_ms, 1),
         threshold=setup.threshold,
@@ -111,6 +114,9 @@ class History:
     def __init__(self, recorder: Recorder, handshake: Handshake) -> None:
         self._recorder, self._handshake = recorder, handshake
         self.latest: Inspection | None = None
+        self.revision = time.time()  # This changes with each review, so all screens follow.
+        # For each product, active and shadow model, this counts the pairs of their verdicts.
+        self.comparisons: dict[tuple[int, str, str], Counter[tuple[str, str]]] = {}
 
     def conclude(
         self,
@@ -134,14 +140,27 @@ class History:
             entry_id = recorder.keep(entry, result.frames, request.alarm)
         elif entry.alarm:
             recorder.attach(entry_id, entry.time, result.frames, request.alarm)
+        else:
+            recorder.archive.sample(entry_id, entry.time, result.frames, entry.product)
+        if request.alarm:
+            request.alarm.cause = entry.details["cause"]
         self.latest = Inspection(replace(entry, id=entry_id), result.frames)
         if result.fault:
             log.warning("request %d: fault %d, %s", request.number, result.fault, result.cause)
         return self.latest
 
+    def review(self, entry_id: int, finding: int, review: Review | None) -> None:
+        self._recorder.database.review(entry_id, finding, review)
+        self.revision = max(time.time(), self.revision + 1e-3)
+
     def attach_shadow(self, inspection: Inspection, model: str, result: InspectionResult) -> None:
         """Adds a shadow model's result to what `conclude` returned. Any thread may call this."""
-        entry = inspection.entry
-        if entry.id is not None:
-            shadow = Shadow(model, result.verdict.name.lower(), result.cause, result.findings)
-            self._recorder.add_shadow(entry.id, entry.time, _SHADOW.dump_python(shadow))
+        entry, frames = inspection
+        if entry.id is None:
+            return
+        shadow = Shadow(model, result.verdict.name.lower(), result.cause, result.findings)
+        self._recorder.add_shadow(entry.id, entry.time, _SHADOW.dump_python(shadow))
+        verdicts = self.comparisons.setdefault((entry.product or 0, entry.model, model), Counter())
+        verdicts[entry.outcome, shadow.verdict] += 1
+        if entry.outcome == "pass" and shadow.verdict != "pass":
+            self._recorder.archive.offer(entry.id, entry.time, frames)

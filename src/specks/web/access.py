@@ -2,11 +2,12 @@
 
 import secrets
 import time
-from collections.abc import Awaitable, Callable
 from urllib.parse import quote, unquote
 
 from fastapi import Request, Response
 from fastapi.responses import PlainTextResponse, RedirectResponse
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from specks.addresses import is_loopback
 
@@ -55,12 +56,16 @@ def _refusal(request: Request, token: str | None) -> Response | None:
     return None
 
 
-def gate(token: str | None) -> Callable[..., Awaitable[Response]]:
-    async def middleware(
-        request: Request, proceed: Callable[[Request], Awaitable[Response]]
-    ) -> Response:
-        response = _refusal(request, token) or await proceed(request)
-        response.headers.update(_HEADERS | {"Specks-Time": f"{time.time():.3f}"})
-        return response
+def gate(app: ASGIApp, token: str | None) -> ASGIApp:
+    """FastAPI's own kind of middleware would end a broken download as if it were whole."""
 
-    return middleware
+    async def gated(scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                clock = {"Specks-Time": f"{time.time():.3f}"}
+                MutableHeaders(scope=message).update(_HEADERS | clock)
+            await send(message)
+
+        await (_refusal(Request(scope), token) or app)(scope, receive, send_with_headers)
+
+    return gated

@@ -1,12 +1,89 @@
 """Records as files to download."""
 
+import asyncio
 import itertools
-from collections.abc import Iterable, Sequence
+import json
+import pickle
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime
+from functools import partial
+from urllib.parse import quote
 
-from fastapi.responses import StreamingResponse
+from fastapi import Response
+from fastapi.responses import PlainTextResponse, StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from specks.outputs.tables import csv_text
+from specks.web import download_process
+from specks.web.download_process import Download
+
+_MOST_AT_ONCE = 4
+_CHUNK_BYTES = 1 << 20
+_MEDIA_TYPES = {
+    "csv": "text/csv",
+    "html": "text/html",
+    "json": "application/json",
+    "zip": "application/zip",
+}
+_LOW_PRIORITY = getattr(subprocess, "BELOW_NORMAL_PRIORITY_CLASS", 0)  # Only Windows has this.
+
+
+class ProcessDownload(Response):
+    """Sends the file that `job(*arguments)` makes in another process. Both must be picklable.
+
+    A thread that ran Python for seconds would delay every inspection, however low its priority.
+    """
+
+    _running = 0
+
+    def __init__(self, name: str, job: Callable[..., Download], *arguments: object) -> None:
+        super().__init__()
+        self._name, self._job = name, pickle.dumps(partial(job, *arguments))
+
+    async def _response(self, process: asyncio.subprocess.Process) -> Response:
+        assert process.stdin and process.stdout
+        output = process.stdout
+        process.stdin.write(self._job)
+        process.stdin.close()
+        failure = "it failed, and the station's log says why"
+        outcome = json.loads(await output.readline() or json.dumps({"error": failure}))
+        if "error" in outcome:
+            return PlainTextResponse(outcome["error"].encode(errors="backslashreplace"), 503)
+
+        async def content() -> AsyncIterator[bytes]:
+            while chunk := await output.read(_CHUNK_BYTES):
+                yield chunk
+            if await process.wait():  # This cuts the connection, so no browser keeps half a file.
+                raise ConnectionAbortedError(f"{self._name} broke off")
+
+        headers = {
+            "Content-Disposition": f'attachment; filename="{self._name}"',
+            "Specks-Note": quote(outcome["note"]),
+        }
+        return StreamingResponse(content(), 200, headers, _MEDIA_TYPES[self._name.split(".")[-1]])
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if ProcessDownload._running >= _MOST_AT_ONCE:
+            busy = PlainTextResponse("other downloads are running; try again when they end", 503)
+            return await busy(scope, receive, send)
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", download_process.__name__),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            limit=_CHUNK_BYTES,
+            creationflags=_LOW_PRIORITY,
+        )
+        ProcessDownload._running += 1
+        try:
+            return await (await self._response(process))(scope, receive, send)
+        finally:
+            ProcessDownload._running -= 1
+            with suppress(ProcessLookupError):
+                process.terminate()
+            await process.communicate()
 
 
 def local_time(seconds: float) -> str:

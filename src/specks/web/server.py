@@ -1,5 +1,6 @@
 """Serving an application's page beside its work."""
 
+import json
 import mimetypes
 import socket
 import threading
@@ -29,6 +30,11 @@ def jpeg(pixels: NDArray) -> Response:
     return Response(images.encode(pixels, ".jpg"), media_type="image/jpeg")
 
 
+def as_json(content: object) -> Response:
+    """This takes a tenth of the time of FastAPI's own encoding, which holds the GIL."""
+    return Response(json.dumps(content), media_type="application/json")
+
+
 def _listener(settings: PageSettings) -> socket.socket:
     try:
         return listening_socket(settings.listen or _DEFAULT, "the page")
@@ -39,7 +45,7 @@ def _listener(settings: PageSettings) -> socket.socket:
 
 
 def _explain(request: Request, error: Exception) -> Response:
-    return PlainTextResponse(str(error), 503)
+    return PlainTextResponse(str(error).encode(errors="backslashreplace"), 503)
 
 
 @contextmanager
@@ -49,7 +55,6 @@ def serving(routes: APIRouter, static: Path, settings: PageSettings) -> Iterator
     mimetypes.add_type("text/javascript", ".js")
     mimetypes.add_type("text/css", ".css")
     app = FastAPI(openapi_url=None)  # Its documentation pages load scripts from elsewhere.
-    app.middleware("http")(gate(settings.token))
     app.add_exception_handler(SpecksError, _explain)
     app.include_router(routes, prefix="/api")
     app.mount("/shared", StaticFiles(directory=Path(__file__).with_name("static")))
@@ -59,7 +64,7 @@ def serving(routes: APIRouter, static: Path, settings: PageSettings) -> Iterator
         pool = Connections()
 
     config = uvicorn.Config(
-        app,
+        gate(app, settings.token),
         http=Http,
         ws="none",
         backlog=BACKLOG,

@@ -3,19 +3,33 @@
 import json
 import os
 import sqlite3
-import time
+import sys
 from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, closing
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from specks.errors import FileError, wrap_file_errors
 from specks.line.alarms import Alarm
 from specks.line.records.schema import bring_up_to_date
+from specks.line.records.times import ALWAYS, Span
 
 DATABASE_FILE = "records.sqlite"
 _PAGE_ROWS = 1000
+
+
+class Selection(NamedTuple):
+    """The entries that were in a span at one moment. Later ones never join it."""
+
+    first_id: int | None
+    last_id: int | None
+    start: float
+    end: float
+
+
+# This takes a `Selection`'s values. The + keeps SQLite to the order of the ids.
+IS_SELECTED = "id BETWEEN ? AND ? AND +time >= ? AND +time < ?"
 
 
 @dataclass(frozen=True)
@@ -58,6 +72,11 @@ class Database:
         self.folder, self.path = folder, folder / DATABASE_FILE
         self._is_recording = is_recording
 
+    def require_records(self) -> None:
+        """A query would make an empty store."""
+        if not self.path.exists():
+            raise FileError(self.folder, "holds no records; is that the station's `store`?")
+
     def require_writable(self) -> None:
         """SQLite maps one of these files to memory. If it turns read-only, a use is a SIGBUS."""
         for suffix in ("", "-wal", "-shm"):
@@ -69,7 +88,9 @@ class Database:
             self.require_writable()
         with self.explained():
             self.folder.mkdir(parents=True, exist_ok=True)
-            connection = sqlite3.connect(self.path, wait_s, check_same_thread=False)
+            connection = sqlite3.connect(self.path, timeout=wait_s, check_same_thread=False)
+            # SQLite gives broken UTF-8 for a cause that quotes a file name in another encoding.
+            connection.text_factory = lambda text: text.decode(errors="replace")
             try:
                 bring_up_to_date(connection, self.path)
                 connection.execute("PRAGMA synchronous = FULL")  # Entries outlast a power cut.
@@ -89,16 +110,25 @@ class Database:
     def execute(self, statement: str, *values: object) -> list[Any]:
         return list(self.rows(statement, *values))
 
-    def _select(self, clause: str, *values: object) -> list[LogEntry]:
+    def select(self, clause: str, *values: object) -> list[LogEntry]:
         rows = self.rows(f"SELECT {', '.join(_COLUMNS)} FROM entries {clause}", *values)
         return list(map(_entry, rows))
 
     def entry(self, entry_id: int) -> LogEntry | None:
-        return next(iter(self._select("WHERE id = ?", entry_id)), None)
+        return next(iter(self.select("WHERE id = ?", entry_id)), None)
 
-    def newest(self, count: int, *, before: int | None = None, but: str = "") -> list[LogEntry]:
-        clause = "WHERE id < ? AND outcome != ? ORDER BY id DESC LIMIT ?"
-        return self._select(clause, before or 2**62, but, count)
+    def newest(self, count: int, condition: str, before: int | None = None) -> list[LogEntry]:
+        clause = f"WHERE id < ? AND {condition} ORDER BY id DESC LIMIT ?"
+        return self.select(clause, before or 2**62, count)
+
+    def last_id_until(self, at: float) -> int:
+        rows = self.execute("SELECT id FROM entries WHERE time < ? ORDER BY time DESC LIMIT 1", at)
+        return rows[0][0] if rows else 0
+
+    def of_parts(self, start: str, count: int, skip: int = 0) -> list[LogEntry]:
+        """Finds the part ids that begin with `start` in either case. An exact match comes first."""
+        clause = "WHERE part_id BETWEEN ? AND ? ORDER BY part_id, id DESC LIMIT ? OFFSET ?"
+        return self.select(clause, start, start + chr(sys.maxunicode), count, skip)
 
     def alarms(self) -> list[Alarm]:
         """Returns the unconfirmed alarms, oldest first."""
@@ -110,20 +140,25 @@ class Database:
         rows = self.execute("SELECT value FROM state WHERE name = ?", name)
         return rows[0][0] if rows else None
 
-    def entries(self, *, reviewed: bool = False) -> Iterator[LogEntry]:
-        """Yields the oldest first. Reading a page at a time keeps each transaction short."""
-        clause = (
-            f"WHERE id > ? {'AND reviews IS NOT NULL' * reviewed} ORDER BY id LIMIT {_PAGE_ROWS}"
-        )
-        last: int | None = 0
-        while page := self._select(clause, last):
-            yield from page
-            last = page[-1].id
+    def selection(self, span: Span = ALWAYS) -> Selection:
+        statement = "SELECT min(id), max(id) FROM entries WHERE time >= ? AND time < ?"
+        ((first_id, last_id),) = self.execute(statement, *span)
+        return Selection(first_id, last_id, *span)
 
-    def counts(self, last_s: float) -> dict[str, int]:
-        statement = """SELECT outcome, count(*) FROM entries
-            WHERE time BETWEEN ?1 - ?2 AND ?1 GROUP BY outcome"""
-        return dict(self.execute(statement, time.time(), last_s))
+    def entries(self, within: Selection | None = None, condition: str = "1") -> Iterator[LogEntry]:
+        """Yields the oldest first. Reading a page at a time keeps each transaction short."""
+        within = within or self.selection()
+        clause = f"WHERE {IS_SELECTED} AND {condition} ORDER BY id LIMIT {_PAGE_ROWS}"
+        while page := self.select(clause, *within):
+            yield from page
+            within = within._replace(first_id=(page[-1].id or 0) + 1)
+
+    def all_frames(self) -> dict[int, dict[int, Path]]:
+        """Returns the paths by entry, and then by camera."""
+        paths: dict[int, dict[int, Path]] = {}
+        for entry_id, camera, path in self.execute("SELECT entry, camera, path FROM frames"):
+            paths.setdefault(entry_id, {})[camera] = self.folder / path
+        return paths
 
     def frames(self, entry_id: int | None) -> dict[int, Path]:
         rows = self.execute("SELECT camera, path FROM frames WHERE entry = ?", entry_id)

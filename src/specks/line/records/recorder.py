@@ -26,7 +26,7 @@ _STATE = "CREATE TABLE IF NOT EXISTS state (name TEXT PRIMARY KEY, value REAL NO
 def _locked(folder: Path) -> sqlite3.Connection:
     """SQLite's lock works on every platform, and ends with the process that holds it."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = sqlite3.connect(folder / _LOCK_FILE, 0, check_same_thread=False)
+    lock = sqlite3.connect(folder / _LOCK_FILE, timeout=0, check_same_thread=False)
     try:
         lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
     except sqlite3.Error as error:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from specks.line.records.database import Database
 from specks.progress import log
@@ -14,6 +14,7 @@ from specks.settings import StrictModel
 _PRUNED_AT_ONCE = 500
 _CATCH_UP_RATE = 10  # A night or a weekend with the station off is made up within hours.
 _SAVE_CLOCK_EVERY_S = 600
+_SAMPLES_SHARE = 0.25  # The sample of passes may take this much of the space for frames.
 _FrameRow = tuple[int, int, str]  # entry, camera, path
 
 
@@ -21,6 +22,7 @@ class Retention(StrictModel):
     days: PositiveFloat = 365
     entries: PositiveInt = 2_000_000
     frames_gb: PositiveFloat = 20
+    passes: NonNegativeInt = 300  # The frames of so many are kept for each product, to train on.
 
 
 class Pruner:
@@ -80,6 +82,18 @@ class Pruner:
                 "DELETE FROM frames WHERE entry = ? AND camera = ?", entry_id, camera
             )
 
+    def _over_the_sample(self) -> list[_FrameRow]:
+        """Passes go at random, so that the sample thins with age and has no sudden end."""
+        statement = """WITH placed AS (
+                SELECT entry, total(bytes) AS size,
+                    row_number() OVER (PARTITION BY product ORDER BY random()) AS place
+                FROM frames CROSS JOIN entries ON entry = id WHERE is_sample GROUP BY entry
+            ), summed AS (SELECT *, total(size) OVER (ORDER BY place, entry) AS used FROM placed)
+            SELECT entry, camera, path FROM summed JOIN frames USING (entry)
+            WHERE is_sample AND (place > ? OR used > ?)"""
+        space = 1e9 * _SAMPLES_SHARE * self._retention.frames_gb
+        return self._database.execute(statement, self._retention.passes, space)
+
     def _over_the_space(self) -> Iterator[_FrameRow]:
         """Unconfirmed alarms' frames go last, and reviewed ones before those.
 
@@ -103,4 +117,5 @@ class Pruner:
         orphans = """SELECT entry, camera, path FROM frames
             WHERE entry NOT IN (SELECT id FROM entries)"""
         self._delete_frames(self._database.execute(orphans))
+        self._delete_frames(self._over_the_sample())
         self._delete_frames(list(self._over_the_space()))

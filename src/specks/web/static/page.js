@@ -87,7 +87,7 @@ document.body.append(message);
 export function say(text, isFailure = false) {
   clearTimeout(message.timer);
   Object.assign(message, { textContent: text, hidden: !text, className: isFailure ? "fault" : "" });
-  if (!isFailure) message.timer = setTimeout(() => { message.hidden = true; }, MESSAGE_MS);
+  if (!isFailure) message.timer = setTimeout(() => { message.hidden = true; }, Math.max(MESSAGE_MS, 100 * text.length));
 }
 
 // Runs `action`, and returns whether it worked. If not, the page says `failure` and the cause.
@@ -108,10 +108,12 @@ export async function download(button, path) {
   await attempt("Nothing was downloaded", async () => {
     const response = await request(path);
     const name = response.headers.get("Content-Disposition").match(/filename="(.*)"/)[1];
-    const href = URL.createObjectURL(await response.blob());
+    const href = URL.createObjectURL(await response.blob().catch(() => {
+      throw new Error("the download broke off.");
+    }));
     element("a", { href, download: name }).click();
     setTimeout(URL.revokeObjectURL, 60000, href);
-    say(`Downloaded ${name}.`);
+    say(`Downloaded ${name}. ${decodeURIComponent(response.headers.get("Specks-Note") ?? "")}`.trim());
   });
   button.disabled = button.ariaBusy = false;
 }
