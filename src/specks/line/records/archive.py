@@ -7,6 +7,7 @@ import threading
 import time
 from collections import Counter
 from datetime import UTC, datetime
+from functools import partial
 from typing import NamedTuple
 
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from specks.errors import FileError, wrap_file_errors
 from specks.files import write_atomically
 from specks.line.records.database import Database
 from specks.line.records.retention import Pruner, Retention
-from specks.threads import give_way
+from specks.threads import Worker, give_way
 
 _MOST_WAITING_BYTES = 600_000_000
 _LOSSLESS_UP_TO = 2_000_000  # PNG would take a second for a 10 MP frame.
@@ -44,7 +45,8 @@ class Archive:
     """
 
     def __init__(self, database: Database, retention: Retention) -> None:
-        self._database, self._pruner = database, Pruner(database, retention)
+        self._database, self._writer = database, Worker()
+        self._pruner = Pruner(database, retention, self._change)
         self._most_samples = retention.passes
         samples = """SELECT product, count(DISTINCT entry)
             FROM frames CROSS JOIN entries ON entry = id WHERE is_sample GROUP BY product"""
@@ -70,6 +72,10 @@ class Archive:
     def waiting(self, entry_id: int) -> dict[int, NDArray]:
         """Returns an entry's frames, if they are still on their way to the disk."""
         return self._waiting.get(entry_id, {})
+
+    def _change(self, statement: str, *values: object) -> None:
+        """A thread that gives way must not hold the lock that the next entry waits for."""
+        self._writer.submit(partial(self._database.tidy, statement, *values)).result()
 
     def _put(self, job: _Job) -> None:
         with self._lock:
@@ -101,7 +107,7 @@ class Archive:
         path, content = self._database.folder / name, images.encode(pixels, suffix)
         # The row comes first, so that a kill leaves no file that retention does not know of.
         row = job.entry_id, camera, name, len(content), job.is_sample
-        self._database.execute("REPLACE INTO frames VALUES (?, ?, ?, ?, ?)", *row)
+        self._change("REPLACE INTO frames VALUES (?, ?, ?, ?, ?)", *row)
         with wrap_file_errors(path, "cannot be written"):
             path.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(path, content)
@@ -148,3 +154,4 @@ class Archive:
         self._closing.set()
         self._jobs.put(None)
         self._thread.join()
+        self._writer.close()

@@ -110,6 +110,15 @@ class Database:
     def execute(self, statement: str, *values: object) -> list[Any]:
         return list(self.rows(statement, *values))
 
+    def tidy(self, statement: str, *values: object) -> None:
+        """Makes a change without waiting for the disk, so the store is locked only for a moment.
+
+        A power cut before the next entry may undo it.
+        """
+        with self.explained(), closing(self.connect()) as connection, connection:
+            connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute(statement, values)
+
     def select(self, clause: str, *values: object) -> list[LogEntry]:
         rows = self.rows(f"SELECT {', '.join(_COLUMNS)} FROM entries {clause}", *values)
         return list(map(_entry, rows))

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
@@ -28,8 +28,9 @@ class Retention(StrictModel):
 class Pruner:
     """Ages go by the store's own clock, which follows the system's but cannot jump ahead."""
 
-    def __init__(self, database: Database, retention: Retention) -> None:
-        self._database, self._retention = database, retention
+    def __init__(self, database: Database, retention: Retention, change: Callable[..., None]) -> None:
+        """`change` runs a statement that writes, with its values."""
+        self._database, self._retention, self._change = database, retention, change
         ((newest, last_id),) = database.execute(
             "SELECT (SELECT max(time) FROM entries), (SELECT max(id) FROM entries)"
         )
@@ -40,7 +41,7 @@ class Pruner:
         self.save_clock()
 
     def save_clock(self) -> None:
-        self._database.execute("REPLACE INTO state VALUES ('clock', ?)", self._clock)
+        self._change("REPLACE INTO state VALUES ('clock', ?)", self._clock)
         self._saved_at = time.monotonic()
 
     def _now(self) -> float:
@@ -63,7 +64,7 @@ class Pruner:
         """Small transactions leave the store free for the next inspection's entry."""
         expired = f"SELECT id FROM entries WHERE {condition} AND NOT alarm LIMIT {_PRUNED_AT_ONCE}"
         while self._database.execute(expired, *values):
-            self._database.execute(f"DELETE FROM entries WHERE id IN ({expired})", *values)
+            self._change(f"DELETE FROM entries WHERE id IN ({expired})", *values)
 
     def _delete_frames(self, rows: Iterable[_FrameRow]) -> None:
         for entry_id, camera, name in rows:
@@ -78,7 +79,7 @@ class Pruner:
                 continue
             with suppress(OSError):
                 path.parent.rmdir()
-            self._database.execute(
+            self._change(
                 "DELETE FROM frames WHERE entry = ? AND camera = ?", entry_id, camera
             )
 
