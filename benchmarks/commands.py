@@ -88,7 +88,7 @@ def station(count: int, run: Path) -> Path:
         with closing(Recorder(store, Retention())) as recorder:
             for _ in range(count):
                 recorder.keep(entry, {0: upright_frames()[0]})
-        recorder.database.execute("UPDATE entries SET review = 'real'")
+        recorder.database.execute("UPDATE entries SET reviews = ?", '{"0": {"is_real": true}}')
     text = f"model = '{run}'\nstore = '{store}'\n[[cameras]]\nsource = 'frames'\n"
     (path := FOLDER / f"{count}-station.toml").write_text(text, "utf-8")
     return path

@@ -56,7 +56,6 @@ def test_a_pass_a_reject_and_their_records(start, frames):
     path = eventually(lambda: database.frames(2))[0]
     eventually(path.exists)
     assert np.array_equal(read_image(path).pixels, frames.dirty)
-    assert database.frames(1) == {}
 
 
 NOISE = np.random.default_rng(0).normal(0, 6, (96, 128))

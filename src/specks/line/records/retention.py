@@ -28,7 +28,9 @@ class Retention(StrictModel):
 class Pruner:
     """Ages go by the store's own clock, which follows the system's but cannot jump ahead."""
 
-    def __init__(self, database: Database, retention: Retention, change: Callable[..., None]) -> None:
+    def __init__(
+        self, database: Database, retention: Retention, change: Callable[..., None]
+    ) -> None:
         """`change` runs a statement that writes, with its values."""
         self._database, self._retention, self._change = database, retention, change
         ((newest, last_id),) = database.execute(
@@ -79,9 +81,7 @@ class Pruner:
                 continue
             with suppress(OSError):
                 path.parent.rmdir()
-            self._change(
-                "DELETE FROM frames WHERE entry = ? AND camera = ?", entry_id, camera
-            )
+            self._change("DELETE FROM frames WHERE entry = ? AND camera = ?", entry_id, camera)
 
     def _over_the_sample(self) -> list[_FrameRow]:
         """Passes go at random, so that the sample thins with age and has no sudden end."""
