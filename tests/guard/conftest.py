@@ -56,7 +56,8 @@ def station_file(station_model, tmp_path):
     ):
         for index, pixels in enumerate(pictures):
             write(tmp_path / "left" / f"{index}.png", pixels)
-        text = f"model = {json.dumps(str(station_model))}\nstore = 'records'\n{top}\n[[cameras]]\n{camera}\n"
+        model = "" if "[[products]]" in top else f"model = {json.dumps(str(station_model))}"
+        text = f"{model}\nstore = 'records'\n{top}\n[[cameras]]\n{camera}\n"
         return write(
             tmp_path / "station.toml",
             f"{text}[plc]\n{plc}\n[page]\nlisten = '127.0.0.1:{page_port}'\n{page}",

@@ -55,7 +55,7 @@ class InspectionRequest:
     ) -> None:
         self.number, self.sender, self._clock = number, sender, clock
         self.product, self.part_id_as_sent = product, part_id
-        self.is_superseded = False  # The PLC has picked another product since.
+        self.is_superseded = False  # The PLC has written another product or part id since.
         self.at, self.began = time.time(), clock()
         self.answer: InspectionResult | None = None
         self.answered_ms = 0.0
@@ -162,9 +162,9 @@ class Handshake:
 
     def _require_unchanged(self, request: InspectionRequest) -> None:
         """A PLC that wrote its request first would otherwise get a verdict for the wrong part."""
-        request.is_superseded |= request.product != self.picked_product
-        if request.is_superseded or request.part_id_as_sent != self._part_id:
-            what = "product" if request.is_superseded else "part id"
+        if (request.product, request.part_id_as_sent) != (self.picked_product, self._part_id):
+            request.is_superseded = True
+            what = "part id" if request.product == self.picked_product else "product"
             cause = f"the {what} changed before the verdict; write it with the request or earlier"
             self.answer(request, InspectionResult(Fault.CHANGED, cause))
 

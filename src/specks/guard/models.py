@@ -101,14 +101,15 @@ class ModelLoader:
     ) -> LoadedModel:
         sha256 = hashlib.sha256(content).hexdigest()
         known = self._detectors.get(sha256)
-        self._idle.wait()  # ONNX Runtime stops all Python threads while it reads a model.
-        inspector = Inspector(known or Detector.of(content, file), cameras, threshold)
-        if not known:
-            detector = BackgroundInspector(inspector, self._idle).detector
-            with wrap_file_errors(file, "fails on a blank frame", Exception):
+        # This thread keeps its priority, since the model's own threads would inherit a lower one.
+        self._idle.wait()
+        with wrap_file_errors(file, "cannot be run", Exception):
+            inspector = Inspector(known or Detector.of(content, file), cameras, threshold)
+            if not known:
+                detector = BackgroundInspector(inspector, self._idle).detector
                 for size in {tuple(inspector.sizes(camera)[0]) for camera in cameras}:
                     detector(_blank(size), min_confidence=1)  # The first call is slow.
-            self._detectors[sha256] = inspector.detector
+        self._detectors[sha256] = inspector.detector
         return LoadedModel(file, sha256, inspector, content)
 
     def require_fit(
