@@ -45,13 +45,13 @@ class TagService(AttributeService):
 
     async def _add_block(self, name: str, block: type) -> dict[ua.NodeId, Tag]:
         index, tags = ua.Int16(await self._server.register_namespace(NAMESPACE)), {}
-        parent = await self._server.nodes.objects.add_object(
+        parent = await self._server.nodes.objects.add_object_with_id(
             ua.NodeId(ua.String(name), index), ua.QualifiedName(name, index)
         )
         for key, tag in tags_of(block).items():
             node_id = ua.NodeId(ua.String(f"{name}.{key}"), index)
             zero = _data_value(tag.kind() if tag.kind in _TYPES else 0, tag).Value
-            node = await parent.add_variable(node_id, ua.QualifiedName(key, index), zero)
+            node = await parent.add_variable_with_id(node_id, ua.QualifiedName(key, index), zero)
             await node.set_writable(block is Commands)
             tags[node_id] = tag
         return tags

@@ -58,6 +58,11 @@ class _Doorkeeper:
         return Client(UserRole.User, may_write=may_write) if trust else None
 
 
+def _refuse(*_: object, **__: object) -> None:
+    """asyncua would let any stranger add entries to the list of servers that it hands out."""
+    raise ServiceError(ua.StatusCodes.BadServiceUnsupported)
+
+
 class _Connection(LimitedProtocol, OPCUAProtocol):  # type: ignore[misc]
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
@@ -87,10 +92,12 @@ class _Server(Server):
         await self.set_application_uri(
             certificates.application_uri if certificates else f"{NAMESPACE}:loopback"
         )
+        self.iserver.register_server = _refuse  # type: ignore[method-assign]
         self.limits.max_message_size = _MAX_MESSAGE_BYTES
         self.limits.max_chunk_count = _MAX_MESSAGE_BYTES // 8192
-        self.iserver.attribute_service = self._tags = TagService(self, endpoint)
+        self._tags = TagService(self, endpoint)
         await self._tags.add_nodes()
+        self.iserver.attribute_service = self._tags
         await self._setup_server_nodes()
 
     async def _keep_publishing(self, closing: list[asyncio.Task]) -> None:
