@@ -24,6 +24,8 @@ from specks.training.plan import Plan
 if TYPE_CHECKING:
     from specks.training.recipes.crops import CropRecipe
 
+_NEARLY_WHOLE = 0.95
+
 
 class _Cut(NamedTuple):
     """How many crops a step takes, and their size."""
@@ -57,6 +59,10 @@ def _in_frames(matrices: NDArray, points: NDArray) -> NDArray:
     return np.linalg.solve(matrices[..., :2], points - matrices[..., 2:])
 
 
+def _overlaps_another(sample) -> NDArray:
+    return np.isin(np.arange(len(sample.xyxy)), boxes.overlapping_pairs(sample.xyxy, 0.1)[:2])
+
+
 class CropSampler(Sampler):
     """`memory` holds the frame, x, y and pyramid level of recent mistakes, to visit again."""
 
@@ -67,6 +73,8 @@ class CropSampler(Sampler):
         self._recipe, sides = recipe, boxes.sides(self.xyxy)
         self._centres, self._sides = boxes.centres(self.xyxy), sides
         rarity = np.bincount(self.class_id)[self.class_id] ** -0.5
+        if plan.spec.outlined:
+            rarity *= np.where(np.concatenate([_overlaps_another(s) for s in pool.samples]), 4, 1)
         self._weight_before = np.r_[0, (rarity * self.is_object * self.certainty).cumsum()]
         self._frame_weight = np.diff(self._weight_before[self.first])
         # With the frames in one long row, a search finds the few boxes that a crop may show.
@@ -82,8 +90,13 @@ class CropSampler(Sampler):
             OutlineTable(pool.samples, plan.spec.preparation, outlined) if outlined else None
         )
 
+        self._min_visible = np.full(len(plan.spec.class_names), recipe.min_visible)
         if has_objects := self.is_object.any():
             objects = ObjectStats.of(pool.samples)
+            # Labels for counting often leave out what the frame cuts. Crops must not teach those.
+            for own in outlined:
+                least = objects.least_visible(own, recipe.min_visible)
+                self._min_visible[own] = np.clip(least, recipe.min_visible, _NEARLY_WHOLE)
             objects = objects if outlined else objects.as_boxes()
             self._scarcity, self._turn = objects.scarcity, plan.transposes * objects.most_turn
         else:  # Painted defects never repeat, so they cannot be learned by heart.
@@ -186,7 +199,7 @@ class CropSampler(Sampler):
         flipped = (rng.random((count, 2)) < 0.5) & recipe.flips
         linear = np.where(flipped, -zoom, zoom)[:, None] * np.eye(2)
         linear[swapped] = linear[swapped, ::-1]
-        angle = self._turn * regularization * rng.uniform(-1, 1, count) * is_resampled[:, 0]
+        angle = self._turn * (1 if self._outlines else regularization) * rng.uniform(-1, 1, count) * is_resampled[:, 0]
         cos, sin = np.cos(angle), np.sin(angle)
         linear = np.array([[cos, -sin], [sin, cos]]).transpose(2, 0, 1) @ linear
         shift = crop_wh[:, None] / 2 - linear @ centre
@@ -220,7 +233,7 @@ class CropSampler(Sampler):
         # An object longer than a whole crop counts as far as it could be seen.
         visible = visible / np.minimum(sides, self.plan.input_wh).prod(1).clip(1e-6)
         takes, length, in_view = self._pyramid.takes, sides.max(1), boxes.sides(shown).max(1)
-        counts = (visible >= self._recipe.min_visible) & self.is_object[box]
+        counts = (visible >= self._min_visible[self.class_id[box]]) & self.is_object[box]
         counts &= takes(length, level) & takes(in_view, level, nearly=True)
         if cut.wh != self.plan.input_wh:  # A small crop does not say how far an object goes on.
             counts &= (boxes.sides(shown) < cut.wh).all(1)

@@ -14,6 +14,7 @@ LARGE_FRAME_PX = 2_500_000
 _FEW_OBJECTS, _MANY_OBJECTS = 200, 2000
 _ENOUGH_OUTLINES = 20  # A class needs this many outlines, or else one for most of its objects.
 _FILLS_BOX = 0.99
+_AT_EDGE_PX, _FEW_AT_EDGE = 1.5, 10
 _ROUNDISH, _ROD = 2.4, 3.4  # a box's long side over its short one
 
 
@@ -66,6 +67,19 @@ class ObjectStats:
     def thickness(self) -> NDArray:
         """The short side of each box, or less where an outline shows a slanting, thin object."""
         return np.fmin(self.sides.min(1), 4 / np.pi * self.areas / self.sides.max(1))
+
+    def least_visible(self, class_id: int, usual: float) -> float:
+        """Estimates how much of a cut object must be in the frame for it to have a label.
+
+        Objects lie as densely across the frame's edge as just inside it, so any that are missing
+        there were left out. Where few come near an edge, the estimate stays near `usual`.
+        """
+        own = self.class_id == class_id
+        sides, places = self.sides[own], self.places[own]
+        frames, centres = self.frames_wh[places[:, 0].astype(int)], places[:, 1:]
+        gaps = np.minimum(centres, frames - centres) - sides / 2 - _AT_EDGE_PX
+        cut, near = (gaps < 0).sum(), ((gaps >= 0) & (gaps < sides)).sum()
+        return float(1 - (cut + _FEW_AT_EDGE * (1 - usual)) / (near + _FEW_AT_EDGE))
 
     def by_class(self, values: NDArray, percentile: float) -> NDArray:
         """Returns each class's percentile, so that a rare class counts as much as a common one."""

@@ -12,7 +12,7 @@ from specks.training.losses.box_losses import Overlap
 _TOP_CELLS, _SCORE_POWER, _IOU_POWER = 10, 0.5, 6
 # A head takes objects from 3 to 10 of its cells long, so that neighbouring heads overlap.
 _FEWEST_CELLS, _MOST_CELLS = 3.0, 10.0
-_SPINE_SHARE = 0.6  # The cells at a long object's ends see too little of its other end.
+_SPINE_SHARE = 0.8  # The cells at a long object's ends see too little of its other end.
 
 
 class Targets(NamedTuple):
