@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 _PAIRS_AT_ONCE = 1_000_000
 _TOO_FEW_TO_SWEEP = 100
+_BAND_SIDES = 4  # A band is this many mean boxes wide.
 
 
 def area(xyxy: NDArray) -> NDArray:
@@ -52,7 +53,7 @@ def expand_ranges(starts: NDArray, stops: NDArray) -> tuple[NDArray, NDArray]:
 def overlapping_pairs(xyxy: NDArray, min_iou: float) -> tuple[NDArray, NDArray, NDArray]:
     """Returns rows i < j of every pair with an IoU of `min_iou` (above 0) or more, and that IoU.
 
-    It sweeps along the longer axis of the scene, so far-apart boxes are never compared.
+    It sweeps along bands of the scene, so far-apart boxes are never compared.
     """
     if len(xyxy) <= _TOO_FEW_TO_SWEEP:
         overlap, rows = iou(xyxy[:, None], np.asfortranarray(xyxy)), np.arange(len(xyxy))
@@ -60,23 +61,30 @@ def overlapping_pairs(xyxy: NDArray, min_iou: float) -> tuple[NDArray, NDArray, 
         return first, second, overlap[first, second]
     spread = xyxy[:, :2].max(0) - xyxy[:, :2].min(0)
     axis = int(spread[1] > spread[0])
-    order = xyxy[:, axis].argsort()
-    swept = xyxy[order]
+    low, high = xyxy[:, 1 - axis].copy(), xyxy[:, 3 - axis].copy()
+    # A box is listed in each band that it reaches, and the bands are laid end to end.
+    band_px = _BAND_SIDES * float(abs(high - low).mean()) + 1e-9
+    first_band, last_band = (np.floor(side / band_px).astype(int) for side in (low, high))
+    box, band = expand_ranges(first_band, np.maximum(first_band, last_band) + 1)
+    starts = xyxy[box, axis] + band * (2 * float(np.ptp(xyxy[:, axis::2])) + 1)
+    order = starts.argsort()
+    box, starts, is_first = box[order], starts[order], (band == first_band[box])[order]
+    swept, low, high, rows = xyxy[box], low[box], high[box], np.arange(len(box))
     # A later box that starts beyond this point cannot share enough of this one.
-    limit = swept[:, axis + 2] - 0.999 * min_iou * (swept[:, axis + 2] - swept[:, axis])
-    rows = np.arange(len(swept))
-    counts = np.maximum(swept[:, axis].searchsorted(limit, "right") - rows - 1, 0)
-    low, high = swept[:, 1 - axis].copy(), swept[:, 3 - axis].copy()
+    limit = starts + (1 - 0.999 * min_iou) * (swept[:, axis + 2] - swept[:, axis])
+    counts = np.maximum(starts.searchsorted(limit, "right") - rows - 1, 0)
     found = []
     step = max(_PAIRS_AT_ONCE // max(counts.max(), 1), 1)
     for start in range(0, len(rows), step):
         later = rows[start : start + step] + 1
         first, second = expand_ranges(later, later + counts[start : start + step])
         first += start
+        # A pair counts in the first band that has both.
         meet = (low[second] < high[first]) & (low[first] < high[second])
+        meet &= is_first[first] | is_first[second]
         first, second = first[meet], second[meet]
-        overlap = iou(swept[first], swept[second])
+        overlap = iou(swept.take(first, 0), swept.take(second, 0))
         enough = overlap >= min_iou
-        found.append((order[first[enough]], order[second[enough]], overlap[enough]))
+        found.append((box[first[enough]], box[second[enough]], overlap[enough]))
     first, second, overlap = (np.concatenate(column) for column in zip(*found, strict=True))
     return np.minimum(first, second), np.maximum(first, second), overlap

@@ -21,6 +21,8 @@ _FAINT_LOGIT = -2.0
 # Outlines are compared where their boxes overlap this much, once each has a margin of this share of
 # its length. Without it, two boxes of one thin, upright wire may miss each other.
 _NEAR_IOU, _MARGIN = 0.3, 0.1
+# Objects overlap less than their boxes do, so outlines are rivals from this share of a box's limit.
+_OUTLINE_SHARE = 0.7
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 _OUTWARDS = np.array([-1, -1, 1, 1], np.float32)
 
@@ -82,7 +84,7 @@ def _overlaps(geometry: NDArray, is_outlined: NDArray, least: float) -> tuple[ND
     margins = _MARGIN * is_outlined * np.maximum(*boxes.sides(xyxy).T).astype(np.float32)
     near = (xyxy + margins[:, None] * _OUTWARDS).astype(np.float32)
     first, second, _ = boxes.overlapping_pairs(near, min(least, _NEAR_IOU))
-    overlap = outline_codes.overlap(geometry[:, 4:], first, second)
+    overlap = outline_codes.overlap(geometry[:, 4:], first, second) / _OUTLINE_SHARE
     if not is_outlined.all():
         plain = ~(is_outlined[first] & is_outlined[second])
         overlap[plain] = boxes.iou(xyxy[first[plain]], xyxy[second[plain]])

@@ -12,8 +12,6 @@ import numpy as np
 from numpy.polynomial import legendre
 from numpy.typing import NDArray
 
-from specks.datasets.rings import as_xy
-
 HARMONICS, CORNERS = 8, 32
 # A code's columns. Those up to LENGTHS are lengths, and a pair of columns is a vector x + iy.
 CENTRE, STRETCH = 0, 2  # The stretch is the semi-axes' difference, at twice the axis's angle.
@@ -29,7 +27,7 @@ SPINE_TERMS = np.array(
     [np.pad(legendre.leg2poly(np.eye(5)[k]), (0, 4 - k)) for k in range(5)], np.float32
 ) * np.float32((4 / 3) ** (np.arange(5) / 2))
 _ANGLES = 2 * np.pi * np.arange(CORNERS) / CORNERS
-_WAVES = np.float32(2 * as_xy(np.exp(-1j * _ANGLES[:, None] * ORDERS)).reshape(CORNERS, -1).T)
+_HARMONICS = 2 * np.exp(-1j * _ANGLES[:, None] * ORDERS).astype(np.complex64).view(np.float32).T
 _COS, _SIN = np.float32([np.cos(_ANGLES), np.sin(_ANGLES)])
 _LEAST_RADIUS_SQUARED = 0.04
 # Stretching would turn fine ripples into spikes at a wire's ends, so they fade as it gets slender.
@@ -93,7 +91,7 @@ def corners(codes: NDArray) -> NDArray:
     ripples = np.ascontiguousarray(codes[:, RIPPLES:], np.float32).view(np.complex64)
     ripples = ripples * direction.repeat(HARMONICS, 1).cumprod(1, np.complex64)
     ripples /= 1 + np.square(np.square(long / short * _FADING))
-    squared = 1 + ripples.view(np.float32) @ _WAVES + codes[:, SQUARENESS, None] * _SQUARE
+    squared = 1 + ripples.view(np.float32) @ _HARMONICS + codes[:, SQUARENESS, None] * _SQUARE
     radii = np.sqrt(np.maximum(squared, _LEAST_RADIUS_SQUARED))
     # Straight edges between the corners must not cost any area.
     area = (radii * np.roll(radii, 1, 1)).sum(1, keepdims=True) * (_SIN[1] / 2)

@@ -199,7 +199,12 @@ class CropSampler(Sampler):
         flipped = (rng.random((count, 2)) < 0.5) & recipe.flips
         linear = np.where(flipped, -zoom, zoom)[:, None] * np.eye(2)
         linear[swapped] = linear[swapped, ::-1]
-        angle = self._turn * (1 if self._outlines else regularization) * rng.uniform(-1, 1, count) * is_resampled[:, 0]
+        angle = (
+            self._turn
+            * (1 if self._outlines else regularization)
+            * rng.uniform(-1, 1, count)
+            * is_resampled[:, 0]
+        )
         cos, sin = np.cos(angle), np.sin(angle)
         linear = np.array([[cos, -sin], [sin, cos]]).transpose(2, 0, 1) @ linear
         shift = crop_wh[:, None] / 2 - linear @ centre

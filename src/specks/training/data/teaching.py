@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from specks import boxes
 from specks.datasets.dataset import Dataset, Sample, class_counts
+from specks.datasets.shapes import Polygons
 from specks.datasets.similarity import identical_files
 from specks.detections import Detections
 from specks.errors import FileError
@@ -35,12 +36,15 @@ def with_findings(sample: Sample, found: Detections, sure: NDArray) -> Sample:
     """Adds the findings that lie on no box yet, since a second would compete for its cells."""
     _, later, _ = boxes.overlapping_pairs(np.r_[sample.xyxy, found.xyxy], _SAME_PLACE_IOU)
     new = (sure >= _LEAST_CERTAINTY) & ~np.isin(np.arange(len(found)) + len(sample.xyxy), later)
+    outlines = found[new].outlines or [()] * int(new.sum())
+    shapes = sample.shapes or (None,) * len(sample.xyxy)
+    shapes += tuple(Polygons.of(outline) if len(outline) else None for outline in outlines)
     return replace(
         sample,
         xyxy=np.r_[sample.xyxy, found.xyxy[new]],
         class_id=np.r_[sample.class_id, found.class_id[new]],
         certainty=np.r_[sample.certainties, sure[new]],
-        shapes=sample.shapes and sample.shapes + (None,) * int(new.sum()),
+        shapes=shapes if any(shapes) else (),
     )
 
 
