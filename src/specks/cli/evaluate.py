@@ -19,6 +19,7 @@ _COLUMNS = {
     "map50": "mAP50",
     "map50_95": "mAP50-95",
 }
+_MASK_COLUMNS = {"mask_map50": "mask AP50", "mask_map50_95": "mask AP50-95"}
 
 
 def print_scores(evaluation: "Evaluation") -> None:
@@ -29,7 +30,8 @@ def print_scores(evaluation: "Evaluation") -> None:
     rows += [(f"size: {size}", row) for size, row in evaluation.by_size.items() if row["objects"]]
     print(printable("\n".join(evaluation.assessment.sentences)))
     print(f"\n{evaluation.provenance}")
-    print_table(["", *_COLUMNS.values()], ([name, *map(row.get, _COLUMNS)] for name, row in rows))
+    columns = _COLUMNS | (_MASK_COLUMNS if evaluation.mask_precision else {})
+    print_table(["", *columns.values()], ([name, *map(row.get, columns)] for name, row in rows))
 
 
 def _print_thresholds(evaluation: "Evaluation") -> None:

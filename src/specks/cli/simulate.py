@@ -9,7 +9,7 @@ Scene = Literal["jet", "guard", "crystals"]
 
 
 def simulate(
-    scene: Annotated[Scene, typer.Argument(help="What to simulate.")],
+    scene: Annotated[Literal[Scene, "wires"], typer.Argument(help="What to simulate.")],
     out: NewFolder,
     images: Annotated[
         int | None,
@@ -18,6 +18,7 @@ def simulate(
     seed: Seed = 0,
 ) -> None:
     """Write a simulated data set, with exact labels."""
-    dataset = import_module(f"specks.simulation.{scene}.dataset")
+    module = "crystals.wires" if scene == "wires" else f"{scene}.dataset"
+    dataset = import_module(f"specks.simulation.{module}")
     dataset.simulate(out, seed=seed, **({"images": images} if images else {}))
     print(out)

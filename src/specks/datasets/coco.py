@@ -21,6 +21,10 @@ MAX_FILE_MB = 1000
 _OTHER_TASKS = "captions", "person_keypoints", "stuff", "panoptic", "image_info", "labels"
 
 
+class NoArea(ValueError):
+    """A segmentation is well formed, but covers nothing."""
+
+
 class _Image(TypedDict):
     id: int | str
     file_name: str
@@ -69,7 +73,7 @@ _SEGMENTATION: TypeAdapter[Any] = TypeAdapter(
 )
 
 
-def _shape(segmentation: Any, entry: ImageLabels) -> Shape | None:
+def read_shape(segmentation: Any, image_wh: tuple[float, float]) -> Shape | None:
     """Raise ValueError for a segmentation that cannot be used."""
     if not segmentation or segmentation == [[]]:
         return None
@@ -80,7 +84,7 @@ def _shape(segmentation: Any, entry: ImageLabels) -> Shape | None:
     shape: Shape
     if isinstance(given, dict):
         height, width = given["size"]
-        if entry.stated_size not in ((width, height), (0, 0)):
+        if image_wh not in ((width, height), (0, 0)):
             raise ValueError(f"has a mask of {width}×{height}, which is not its image's size")
         shape = rle.decode(given["counts"], width, height)
     else:
@@ -89,7 +93,7 @@ def _shape(segmentation: Any, entry: ImageLabels) -> Shape | None:
             raise ValueError("has a polygon with an odd number of values")
         shape = Polygons.of(*parts)
     if not shape.area:
-        raise ValueError("has a segmentation with no area")
+        raise NoArea("has a segmentation with no area")
     return shape
 
 
@@ -142,7 +146,7 @@ def _read_file(file: str, split: str | None, folder: Folder, labels: Labels) -> 
         name, entry = entries[str(image_id)]
         where, shape = f"annotations.{number}, of {name},", None
         try:
-            shape = _shape(annotation.get("segmentation"), entry)
+            shape = read_shape(annotation.get("segmentation"), entry.stated_size)
         except ValueError as error:
             kept = "; only its box is kept" if annotation.get("bbox") else ""
             labels.problems.append(Problem.warning(file, f"{where} {error}{kept}"))

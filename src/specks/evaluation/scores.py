@@ -42,6 +42,10 @@ class Evaluation:
         return AveragePrecision.of(self.samples, self.findings)
 
     @cached_property
+    def mask_precision(self) -> AveragePrecision | None:
+        return AveragePrecision.of_masks(self.samples, self.findings)
+
+    @cached_property
     def reported(self) -> NDArray:
         """Which of the matched findings pass their class's threshold."""
         return (
@@ -80,11 +84,13 @@ class Evaluation:
         hits = objects[matches.label[self.reported & matches.is_hit]].sum()
         false = (alarms & self.reported & ~matches.is_hit).sum()
         precision, recall, f1 = map(float, rates(hits, hits + false, objects.sum()))
+        masks = self.mask_precision.means(class_id) if self.mask_precision and not size else {}
         return {
             "precision": precision,
             "recall": recall,
             "f1": f1,
             **self.average_precision.means(class_id, size),
+            **{f"mask_{name}": value for name, value in masks.items()},
             "objects": int(objects.sum()),
             "missed": int(objects.sum() - hits),
             "false_alarms": int(false),

@@ -40,8 +40,9 @@ class Quantized:
 
     @property
     def points_lost(self) -> float:
-        before, after = (own.evaluation.overall["map50"] for own in (self.before, self.after))
-        return 100 * (before - after)
+        before, after = (own.evaluation.overall for own in (self.before, self.after))
+        keys = (key for key in ("map50", "mask_map50") if before.get(key) is not None)
+        return 100 * max(before[key] - after[key] for key in keys)
 
     @property
     def is_safe(self) -> bool:

@@ -34,7 +34,11 @@ class ModelExporter:
         self.graph, self.findings = graphs[self.is_int8], findings[self.is_int8]
 
     def _loses_little(self, *findings: list[Detections]) -> bool:
-        before, after = (AveragePrecision.of(self._samples, own).means() for own in findings)
-        return (before["map50"] or 0) > _LEARNED_MAP50 and all(
-            (before[name] or 0) - (after[name] or 0) <= most for name, most in MOST_LOST.items()
+        boxes = [AveragePrecision.of(self._samples, own).means() for own in findings]
+        masks = (AveragePrecision.of_masks(self._samples, own) for own in findings)
+        outlines = [own.means() for own in masks if own] or boxes
+        return (boxes[0]["map50"] or 0) > _LEARNED_MAP50 and all(
+            (before[name] or 0) - (after[name] or 0) <= most
+            for before, after in (boxes, outlines)
+            for name, most in MOST_LOST.items()
         )
