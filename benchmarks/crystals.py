@@ -20,8 +20,8 @@ from scipy.spatial import ConvexHull
 from scipy.spatial.distance import cdist, pdist
 
 import specks
-from specks.crystals.outlines import measure as measure_crystals
 from specks.images import with_channels
+from specks.measurement.objects import measure_objects
 from specks.simulation.crystals import scene
 from specks.simulation.crystals.dataset import CONDITIONS, simulate
 from specks.simulation.crystals.scene import UM_PER_PX
@@ -104,7 +104,7 @@ def sizes(real: str) -> None:
             x, y, width, height = cv2.boundingRect(own)
             box = np.array([[x, y, x + width, y + height]], float)
             found = specks.Detections(box, np.ones(1), np.zeros(1, int), ("particle",))
-            (crystal,) = measure_crystals(grey, found, np.empty((0, 3)))
+            ((crystal, _),) = measure_objects(grey, found)
             errors.append(np.array([crystal.length or 0, crystal.width or 0]) / jaws(own) - 1)
     spread = np.percentile(np.abs(errors), [50, 90], 0).T
     cells = (f"{median:.1%}, and {most:.1%} at the 90th percentile" for median, most in spread)

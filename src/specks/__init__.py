@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from specks.detections import Detections
     from specks.evaluation.evaluate import evaluate
     from specks.runtime.detector import Detector
+    from specks.sizing.run import measure
     from specks.sources.reader import read_frames
     from specks.training.control import TrainingCancelled
     from specks.training.run import train
@@ -20,6 +21,7 @@ __all__ = [
     "SpecksError",
     "TrainingCancelled",
     "evaluate",
+    "measure",
     "read_frames",
     "train",
 ]
@@ -30,6 +32,7 @@ _MODULES = {
     "Detector": "specks.runtime.detector",
     "TrainingCancelled": "specks.training.control",
     "evaluate": "specks.evaluation.evaluate",
+    "measure": "specks.sizing.run",
     "read_frames": "specks.sources.reader",
     "train": "specks.training.run",
 }

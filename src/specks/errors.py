@@ -12,6 +12,7 @@ _EXTRAS = {
     "video": ("av",),
     "microscope": ("imagecodecs", "nd2"),
     "eval": ("hotcoco", "jinja2", "matplotlib"),
+    "measure": ("roifile",),
     "station": ("fastapi", "pymodbus", "uvicorn"),
     "opcua": ("asyncua", "cryptography"),
     "cluster": ("dask", "distributed"),

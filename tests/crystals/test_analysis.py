@@ -44,7 +44,7 @@ def test_simulated_crystals_get_their_droplet_and_their_length(glows):
     assert np.median(np.abs(errors)) < 0.03
 
 
-def test_cut_crossing_and_invisible_crystals_are_flagged_and_close_ones_are_not():
+def test_cut_and_invisible_crystals_are_flagged_and_crossing_ones_are_sized():
     pixels = np.full((200, 300), 60, np.uint8)
     ends = [
         (20, 20, 80, 80),
@@ -60,8 +60,9 @@ def test_cut_crossing_and_invisible_crystals_are_flagged_and_close_ones_are_not(
         )
         xyxy.append([x, y, x + width, y + height])
         pixels = np.maximum(pixels, own)
-    flags = [crystal.flag for crystal in inspected(pixels, [*xyxy, [50, 130, 90, 170]]).crystals]
-    assert flags == ["overlapping", "overlapping", "", "", "cut", "unclear"]
+    crystals = inspected(pixels, [*xyxy, [50, 130, 90, 170]]).crystals
+    assert [crystal.flag for crystal in crystals] == ["", "", "", "", "cut", "unclear"]
+    assert [c.length for c in crystals[:4]] == pytest.approx([60 * 2**0.5 + 7] * 4, rel=0.04)
 
 
 def test_round_particles_of_a_slurry_are_no_droplets():

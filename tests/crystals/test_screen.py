@@ -1,8 +1,10 @@
+import base64
 import math
 import os
 import re
 import sys
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -72,14 +74,14 @@ def test_a_screen_ranks_measures_and_names_a_bad_file(plate, tmp_path):
     assert set(re.findall('href="#(.*?)"', page)) <= set(re.findall('id="(.*?)"', page))
 
 
-def test_cut_droplets_and_flagged_crystals_count_for_nothing(tmp_path):
+def test_cut_droplets_count_for_nothing_and_a_touching_crystal_is_sized(tmp_path):
     pixels = emulsion("s" * 12, grid() - [45 - RADIUS + 8, 0])
     pixels[43:48, 85:101] = 200  # runs into the square in the second droplet
     tables = screened(write(tmp_path / "a.png", pixels), tmp_path / "out")
     (row,) = tables["conditions"]
     assert (len(tables["droplets"]), row["n"], row["size_unit"]) == (9, "9", "px")
     assert sum(not crystal["droplet"] for crystal in tables["crystals"]) == 3
-    assert (row["square_crystals"], row["square_sized"]) == ("9", "8")
+    assert (row["square_crystals"], row["square_sized"]) == ("9", "9")
 
 
 def test_a_slurry_gives_shares_of_crystals(tmp_path):
@@ -197,3 +199,26 @@ def test_names_that_are_not_utf8_reach_the_tables_and_the_report(tmp_path):
     assert [row["condition"] for row in tables["conditions"]] == names
     assert {row["condition"] for row in tables["droplets"]} == set(names)
     assert names[0] in (out / "report.html").read_text("utf-8")
+
+
+def test_solvents_are_kept_apart_in_the_phase_diagram(tmp_path):
+    solvents = {"ethanol/water 70:30": "s", "ethanol/water 50:50": "d"}
+    lines = ["file,c,t,solvent"]
+    for number, (c, t, solvent) in enumerate(product((1, 2), (5, 9), solvents)):
+        write(tmp_path / f"in/{number}.png", emulsion(solvents[solvent] * 12))
+        lines.append(f"{number}.png,{c},{t},{solvent}")
+    table = write(tmp_path / "table.csv", "\n".join(lines))
+    screened(tmp_path / "in", tmp_path / "out", conditions=table)
+    page = (tmp_path / "out/report.html").read_text("utf-8")
+    for solvent, form in zip(solvents, ("square", "disc"), strict=True):
+        svg = re.search(f'<h3>solvent {solvent}</h3>.*?base64,(.*?)"', page, re.S)[1]
+        texts = re.findall(">([^<>]+)</text>", base64.b64decode(svg).decode())
+        assert (texts.count(form), texts.count("100%")) == (4, 4)
+
+
+def test_a_slurry_loses_no_frame_in_which_something_looks_like_droplets(tmp_path):
+    for seed in range(2):
+        write(tmp_path / f"in/{seed}.png", scene(seed, 256, 192, 12)[0])
+    write(tmp_path / "in/2.png", emulsion("s" * 12))
+    (row,) = screened(tmp_path / "in", tmp_path / "out")["conditions"]
+    assert (row["unit"], row["n"]) == ("crystals", "36")

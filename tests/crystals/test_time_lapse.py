@@ -89,11 +89,11 @@ def test_planes_of_one_view_count_once(tmp_path, axes):
 
 def followed(layouts, occupied=lambda frame: False):
     tracks = []
-    view = DropletTracker(itertools.count(1), tracks.append, None)
+    view = DropletTracker(itertools.count(1), tracks.append, lambda _: None)
     numbers = []
     for frame, circles in enumerate(layouts):
-        crystals = [Crystal([0, 0, 1, 1], 0, 1, 0, "")] * occupied(frame)
-        field = FieldOfView("a", frame, (640, 640), {}, None, None, circles, crystals)
+        crystals = [Crystal([0, 0, 1, 1], 0, 1, "", droplet=0)] * occupied(frame)
+        field = FieldOfView("a", frame, (640, 640), {}, None, None, False, crystals, circles, False)
         numbers.append(view.see(field, Time(frame, "s"), True))
     view.close()
     return tracks, numbers

@@ -10,7 +10,7 @@ import pytest
 from screens import MODEL, emulsion, rows, screened
 from support import command, eventually, free_port, specks, write, write_video
 
-from specks import SpecksError
+from specks import SpecksError, measure
 from specks.jobs import cluster
 from specks.studies.compare import compare
 from specks.studies.study import read_study
@@ -61,6 +61,16 @@ def test_a_screen_that_loses_a_worker_gives_the_local_tables(dask, tmp_path, mon
     local = screened("in", tmp_path / "near")
     assert (job.returncode, len(local["droplets"]), len(local["problems"])) == (1, 1200, 1)
     assert {name: rows(tmp_path / f"far/{name}.csv") for name in local} == local
+
+
+def test_measure_gives_the_local_files(dask, shapes, tmp_path):
+    for name, scheduler in (("far", str(dask[0])), ("near", None)):
+        measure(MODEL, shapes / "images/val", out=tmp_path / name, scheduler=scheduler)
+    files = [*(tmp_path / "far").glob("*.csv"), *(tmp_path / "far").glob("outlines/*")]
+    assert len(files) == 4 + 8
+    for far in files:
+        near = tmp_path / "near" / far.relative_to(tmp_path / "far")
+        assert far.read_bytes() == near.read_bytes()
 
 
 def test_detect_prints_the_same_lines(dask, shapes):

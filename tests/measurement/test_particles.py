@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from skimage.measure import regionprops
 
-from specks.measurement.feret import size_of
+from specks.measurement.feret import corner_outline, size_of
 from specks.measurement.particles import particle_in
 from specks.measurement.thickness import particle_size
 
@@ -18,13 +18,17 @@ def rod(length, width, degrees, side=160):
     return ((abs(place.real) < length / 2) & (abs(place.imag) < width / 2)).astype(np.uint8)
 
 
+def mask_size(mask):
+    return size_of(corner_outline(mask), mask.sum())
+
+
 def test_a_block_is_measured_from_its_pixel_corners():
-    assert size_of(np.ones((4, 10), np.uint8))[:4] == pytest.approx((math.hypot(4, 10), 4, 40, 0))
+    assert mask_size(np.ones((4, 10), np.uint8))[:4] == pytest.approx((math.hypot(4, 10), 4, 40, 0))
 
 
 @given(st.floats(60, 130), st.floats(8, 30), st.floats(1, 179))
 def test_a_tilted_rod_has_its_own_sides_and_angle(length, width, degrees):
-    size = size_of(mask := rod(length, width, degrees))
+    size = mask_size(mask := rod(length, width, degrees))
     assert size.length == pytest.approx(math.hypot(length, width), abs=1.5)
     assert size.length == pytest.approx(regionprops(mask)[0].feret_diameter_max, abs=1)
     assert size.width == pytest.approx(width, abs=1.5)
@@ -34,7 +38,7 @@ def test_a_tilted_rod_has_its_own_sides_and_angle(length, width, degrees):
 
 def test_a_curved_wire_has_the_length_of_its_midline():
     y, x = np.mgrid[:130, :130] + 0.5 - 65
-    size = size_of(((abs(np.hypot(x, y) - 55) < 3) & (y > 0)).astype(np.uint8))
+    size = mask_size(((abs(np.hypot(x, y) - 55) < 3) & (y > 0)).astype(np.uint8))
     assert (size.length, size.width) == pytest.approx((55 * math.pi, 6), rel=0.04)
     assert size.is_curved
 
@@ -49,7 +53,7 @@ def test_a_blurred_outline_is_found_in_a_tight_or_loose_box(look, slack):
     x, y, width, height = cv2.boundingRect(mask)
     box = np.array([x - slack, y - slack, x + width + slack, y + height + slack], float)
     particle = particle_in(grey, box)
-    assert size_of(particle.mask, particle.zoom)[:2] == pytest.approx(size_of(mask)[:2], rel=0.05)
+    assert size_of(particle.outline)[:2] == pytest.approx(mask_size(mask)[:2], rel=0.05)
 
 
 @pytest.mark.parametrize("degrees", [0, 20, 45])

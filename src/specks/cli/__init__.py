@@ -18,6 +18,7 @@ from specks.cli import (
     explain,
     guard,
     jet,
+    measure,
     models,
     quantize,
     simulate,
@@ -34,6 +35,7 @@ app.add_typer(data.app, name="data")
 app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command()(detect.detect)
+app.command()(measure.measure)
 app.command()(stress.stress)
 app.command()(explain.explain)
 app.command()(quantize.quantize)

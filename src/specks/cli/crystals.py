@@ -13,6 +13,7 @@ from specks.cli.console import (
     group,
     print_table,
 )
+from specks.cli.measure import Files, Ignored, PixelSize, ResumedFolder, size_text
 from specks.progress import log
 
 app = group("Crystal screening, which tells which conditions give which form.")
@@ -23,11 +24,9 @@ _SHOWN = 10
 @app.command()
 def screen(
     model: Model,
-    sources: Annotated[list[str], typer.Argument(help="Folders, images, stacks or videos.")],
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="A new folder, or the same again to resume.")
-    ],
-    um_per_px: Annotated[float | None, amount("X", "In place of the files' pixel size.")] = None,
+    sources: Files,
+    out: ResumedFolder,
+    um_per_px: PixelSize = None,
     conditions: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="A CSV file. [default: each folder is a condition]"),
@@ -45,6 +44,7 @@ def screen(
     ] = None,
     depth_um: Annotated[float | None, amount("D", "The channel's, for droplet volumes.")] = None,
     slurry: Annotated[bool, typer.Option("--no-droplets", help="The images are a slurry.")] = False,
+    ignore: Ignored = None,
     min_confidence: MinConfidence = None,
     channel: Channel = None,
     bits: Bits = None,
@@ -53,14 +53,15 @@ def screen(
     """Find droplets and crystals, measure them, and rank the conditions."""
     from specks.crystals.analysis import FrameAnalysis
     from specks.crystals.layout import Setup
-    from specks.crystals.results import ranked
+    from specks.crystals.results import ConditionResult, ranked
     from specks.crystals.screen import screen
     from specks.evaluation.intervals import as_text
     from specks.jobs.model import SharedModel
     from specks.reports.page import REPORT_FILE
 
+    shared = SharedModel.of(model, threads=1)
     result = screen(
-        FrameAnalysis(SharedModel.of(model, threads=1), min_confidence, bits, not slurry),
+        FrameAnalysis(shared, min_confidence, bits, not slurry, ignored=ignore or ()),
         sources,
         out,
         conditions=conditions,
@@ -71,12 +72,16 @@ def screen(
         channel=channel,
         scheduler=scheduler,
     )
+
+    def row(outcome: ConditionResult) -> list[object]:
+        form = outcome.forms[result.wanted]
+        sizes = f"{form.sizes.sized} of {form.crystals}"
+        median = size_text(form.lengths.percentiles[1], outcome.size_unit)
+        return [outcome.name, as_text(form.share), outcome.unit, sizes, median]
+
     print_table(
-        ["condition", f"{result.forms[result.wanted]} (95% interval)", "of"],
-        (
-            [outcome.name, as_text(outcome.forms[result.wanted].share), outcome.unit]
-            for outcome in ranked(result.outcomes, result.wanted)[:_SHOWN]
-        ),
+        ["condition", f"{result.forms[result.wanted]} (95% interval)", "of", "sized", "length D50"],
+        map(row, ranked(result.outcomes, result.wanted)[:_SHOWN]),
     )
     log.info("the report is %s", out / REPORT_FILE)
     if result.failures:

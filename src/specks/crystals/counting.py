@@ -47,6 +47,7 @@ class ScreenCounter:
         self._trackers: dict[object, DropletTracker] = {}
         self._starts: dict[object, float] = {}
         self._last_file: tuple[str | None, NDArray] = None, np.empty((0, 3))  # condition, circles
+        self.frames = self.unfamiliar = 0
         self._files = 0  # Files of this recording that were counted so far.
 
     def _droplet(self, condition: str | None, setup: Setup, track: Track) -> None:
@@ -100,6 +101,8 @@ class ScreenCounter:
         fields = (FieldOfView.of(source, record, setup.um_per_px) for record in records)
         steps = itertools.count(self._files)
         for field, is_repeat in with_repeats(fields, bool(setup.interval_s)):
+            self.frames += 1
+            self.unfamiliar += field.is_unfamiliar
             if is_repeat:
                 numbers, time_s = {row: next(self._numbers) for row in field.droplets}, None
             else:

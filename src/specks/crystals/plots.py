@@ -9,17 +9,15 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
+from specks.crystals.labels import short_labels
 from specks.crystals.results import ConditionResult
 from specks.datasets.spreadsheet import Value, value_text
 from specks.files import name_order
 from specks.reports.plots import line_plot, plot
+from specks.sizing.summary import unit_text
 
 MOST_LINES, MOST_FORMS = 10, 12
 _MOST_LEVELS = 24  # A variable with more levels gets a scale in place of a grid.
-
-
-def size_unit_text(unit: str) -> str:
-    return "µm" if unit == "um" else unit
 
 
 class _Axis:
@@ -35,15 +33,36 @@ class _Axis:
     def label(self, axes: Axes, name: str) -> None:
         if self.is_grid:
             step = 1 + (len(self.places) - 1) // 12
-            labels = [value_text(value)[:12] for value in self.places][::step]
+            texts = [value_text(value) for value in self.places][::step]
+            labels = short_labels(texts, 14 if name == "y" else max(46 // len(texts), 5))
             getattr(axes, f"set_{name}ticks")(range(0, len(self.places), step), labels)
             axes.set(**{f"{name}lim": (-0.5, len(self.places) - 0.5)})
 
 
+def phase_groups(
+    outcomes: Sequence[ConditionResult], x: str, y: str | None
+) -> dict[str, list[ConditionResult]]:
+    """Groups conditions by the other variables, wherever those differ at one point of a diagram."""
+    first: dict[object, ConditionResult] = {}
+    hidden: set[str] = set()
+    for outcome in (counted := [outcome for outcome in outcomes if outcome.n]):
+        other = first.setdefault((outcome.values[x], y and outcome.values[y]), outcome)
+        hidden |= {name for name, value in outcome.values.items() if value != other.values[name]}
+    groups = defaultdict(list)
+    for outcome in counted:
+        own = (
+            f"{name} {value_text(v) or 'not given'}"
+            for name, v in outcome.values.items()
+            if name in hidden
+        )
+        groups[", ".join(own)].append(outcome)
+    return groups
+
+
 def phase_diagrams(
-    outcomes: Sequence[ConditionResult], forms: Sequence[str], x: str, y: str | None
+    outcomes: Sequence[ConditionResult], forms: Sequence[str], x: str, y: str | None, each: bool
 ) -> list[dict[str, str]]:
-    """Plots the commonest form, then each form's share. Conditions at one point are pooled."""
+    """Plots the commonest form, and if asked `each` form's share. Replicates are pooled."""
     pooled = defaultdict[tuple[Value, Value], np.ndarray](lambda: np.zeros(len(forms) + 1))
     for outcome in outcomes:
         place = outcome.values[x], outcome.values[y] if y else ""
@@ -78,17 +97,18 @@ def phase_diagrams(
             else:  # The cells are too small for labels.
                 patches = [Patch(color=colour) for colour in legend.values()]
                 axes.legend(patches, list(legend), loc="upper left", bbox_to_anchor=(1, 1))
-                axes.set_position((0.16, 0.14, 0.64, 0.76))
+                axes.set_position((0.26, 0.14, 0.5, 0.76))
 
-        return plot(title, x, y or "", paint, left=0.2)
+        return plot(title, x, y or "", paint, left=0.26)
 
     def tint(form: int, strength: float) -> tuple[float, ...]:
         return (*(1 - 0.8 * strength * (1 - np.array(to_rgb(f"C{form}")))), 1)
 
     commonest = [(int(row.argmax()), row.max()) for row in shares]
     colours = [tint(form, share**0.5) for form, share in commonest]
-    names = [f"{forms[form][:10]}\n{share:.0%}" if share else "none" for form, share in commonest]
-    legend = {name: tint(form, 1) for form, name in enumerate(forms)}
+    short = short_labels(forms, max(44 // len(across.places), 6), 1)
+    names = [f"{short[form]}\n{share:.0%}" if share else "none" for form, share in commonest]
+    legend = {name: tint(form, 1) for form, name in enumerate(short_labels(forms, 12))}
     return [diagram("The commonest form", colours, names, legend)] + [
         diagram(
             f"Share with {name}",
@@ -96,7 +116,7 @@ def phase_diagrams(
             [f"{share:.0%}" for share in shares[:, form]],
             {f"{share:.0%}": tint(form, share) for share in (0.1, 0.5, 1)},
         )
-        for form, name in enumerate(forms[:MOST_FORMS])
+        for form, name in enumerate(short_labels(forms, 30, 1)[: MOST_FORMS * each])
     ]
 
 
@@ -107,7 +127,7 @@ def ranking_plot(best: Sequence[ConditionResult], form: int, name: str) -> dict[
         lows, highs = zip(*(share["interval"] for share in shares), strict=True)
         axes.hlines(rows, lows, highs, f"C{form}")
         axes.plot([share["share"] for share in shares], rows, "o", color=f"C{form}")
-        axes.set_yticks(rows, [outcome.name[-24:] for outcome in best])
+        axes.set_yticks(rows, short_labels([outcome.name for outcome in best], 22), size=8)
         axes.set(xlim=(-0.02, 1.02), ylim=(len(best) - 0.5, -0.5))
         axes.xaxis.set_major_formatter(PercentFormatter(1))
 
@@ -115,15 +135,15 @@ def ranking_plot(best: Sequence[ConditionResult], form: int, name: str) -> dict[
 
 
 def length_plot(best: Sequence[ConditionResult], form: int, name: str) -> dict[str, str] | None:
-    sized = [outcome for outcome in best if len(outcome.forms[form].lengths)]
+    sized = [outcome for outcome in best if outcome.forms[form].lengths.is_sound]
     if not sized:
         return None
-    unit, lines = sized[0].size_unit, {}
-    for outcome in [outcome for outcome in sized if outcome.size_unit == unit][:5]:
+    unit, steps, lines = sized[0].size_unit, np.linspace(0, 100, 101), {}
+    sized = [outcome for outcome in sized if outcome.size_unit == unit][:5]
+    for outcome, label in zip(sized, short_labels([own.name for own in sized], 30), strict=True):
         lengths = outcome.forms[form].lengths
-        steps = np.linspace(0, 100, 101)
-        lines[f"{outcome.name[-24:]} (n = {len(lengths)})"] = np.percentile(lengths, steps), steps
-    return line_plot(name, f"length, {size_unit_text(unit)}", "% of crystals below it", lines)
+        lines[f"{label} (n = {len(lengths.sizes)})"] = lengths.at(steps), steps
+    return line_plot(name, f"length, {unit_text(unit)}", "% of crystals below it", lines)
 
 
 def kinetics_plot(outcomes: Sequence[ConditionResult], unit: str) -> dict[str, str]:
@@ -139,7 +159,7 @@ def kinetics_plot(outcomes: Sequence[ConditionResult], unit: str) -> dict[str, s
                 steps = np.linspace(rate.growth_time, kinetics.end, 60)
                 fitted = 1 - np.exp(-rate.value * (steps - rate.growth_time))
                 axes.plot(steps, fitted, "--", color=colour, linewidth=1)
-        axes.legend(list(drawn.values()), [name[-24:] for name in drawn])
+        axes.legend(list(drawn.values()), short_labels(list(drawn), 30))
         axes.set_ylim(0, 1.02)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
 

@@ -8,14 +8,18 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from specks.crystals import plots
-from specks.crystals.results import PERCENTILES, ConditionResult, FormResult, percentiles, ranked
+from specks.crystals.labels import short_labels
+from specks.crystals.results import ConditionResult, FormResult, ranked
 from specks.crystals.tally import Example
 from specks.datasets.spreadsheet import value_text
 from specks.errors import FileError
+from specks.measurement.distribution import PERCENTILES
 from specks.reports.page import data_uri, write_page
+from specks.sizing.summary import unit_text
 from specks.threads import Worker
 
-_MOST_SHOWN = 400  # The page shows this many conditions and problems. The tables have all.
+_MOST_SHOWN = 400  # The page shows this many conditions. The tables have all.
+_MOST_DIAGRAMS = 24
 _CROPS_IN_A_PAGE, _CROPS_FOR_A_SHARE = 2400, 6
 
 
@@ -29,7 +33,7 @@ class ReportOptions:
 
 
 def _near_percentiles(form: FormResult) -> list[Example]:
-    lengths = [length for length in percentiles(form.lengths) if length is not None]
+    lengths = [length for length in form.lengths.percentiles if length is not None]
     return [min(form.sized_examples, key=lambda e: abs(e.length - at)) for at in lengths]
 
 
@@ -71,20 +75,33 @@ def _galleries(
     ]
 
 
+def _phases(
+    outcomes: Sequence[ConditionResult], forms: Sequence[str], options: ReportOptions
+) -> dict[str, list[dict[str, str]] | None]:
+    """Returns each group's diagrams. A group has None if the page has no room for it."""
+    if not (x := options.x):
+        return {}
+    groups = plots.phase_groups(outcomes, x, options.y)
+    each = len(groups) == 1 or len(groups) * (1 + len(forms)) <= _MOST_DIAGRAMS
+    return {
+        name: plots.phase_diagrams(own, forms, x, options.y, each) if n < _MOST_DIAGRAMS else None
+        for n, (name, own) in enumerate(groups.items())
+    }
+
+
 def _plots(
-    outcomes: Sequence[ConditionResult],
     shown: Sequence[ConditionResult],
     rankings: Sequence[Sequence[ConditionResult]],
     forms: Sequence[str],
     options: ReportOptions,
 ) -> dict[str, list[dict[str, str]]]:
+    forms = short_labels(forms, 30, 1)
     plotted = enumerate(forms[: plots.MOST_FORMS])
     lengths = (plots.length_plot(rankings[form], form, name) for form, name in plotted)
     time_units = sorted({outcome.kinetics.unit for outcome in shown if outcome.kinetics})
     best = rankings[options.form][: plots.MOST_LINES]
     return {
         "ranking": [plots.ranking_plot(best, options.form, forms[options.form])] if best else [],
-        "phases": plots.phase_diagrams(outcomes, forms, options.x, options.y) if options.x else [],
         "lengths": list(filter(None, lengths)),
         "kinetics": [plots.kinetics_plot(shown, unit) for unit in time_units],
     }
@@ -96,6 +113,7 @@ def write_report(
     forms: Sequence[str],
     options: ReportOptions,
     cut_out: Callable[[Iterable[Example]], dict[int, bytes]],
+    alert: str | None,
     problems: Sequence[FileError],
     facts: Mapping[str, object],
 ) -> None:
@@ -104,7 +122,8 @@ def write_report(
     shown = [*ranking, *(outcome for outcome in outcomes if not outcome.n)][:_MOST_SHOWN]
     with closing(Worker()) as aside:  # the pool cuts the crops while this thread plots
         galleries = aside.submit(partial(_galleries, shown, forms, cut_out))
-        drawn = _plots(outcomes, shown, rankings, forms, options)
+        drawn = _plots(shown, rankings, forms, options)
+        phases = _phases(outcomes, forms, options)
         crops = galleries.result()
     write_page(
         path,
@@ -117,10 +136,10 @@ def write_report(
         shown=shown,
         winners=[ranking[0] if ranking else None for ranking in rankings],
         plots=drawn,
+        phases=phases,
         galleries=crops,
-        problems=problems[:_MOST_SHOWN],
-        problem_count=len(problems),
-        percentiles=percentiles,
+        alert=alert,
+        problems=problems,
         value_text=value_text,
-        unit_text=plots.size_unit_text,
+        unit_text=unit_text,
     )

@@ -11,8 +11,9 @@ from specks.crystals.kinetics import InductionTimes, Rate, crystallised_share, n
 from specks.crystals.tally import EMPTY, Example, Tally
 from specks.datasets.spreadsheet import Value
 from specks.evaluation.intervals import share_with_interval
+from specks.measurement.distribution import Distribution, SizeSample
+from specks.sizing.summary import unsized_note
 
-PERCENTILES = (10, 50, 90)
 _M3_PER_PL = 1e-15
 
 
@@ -20,18 +21,12 @@ class FormResult(NamedTuple):
     share: dict[str, Any]  # the share of droplets or crystals with this form, and its interval
     examples: list[Example]
     crystals: int
-    lengths: NDArray  # of the crystals that have no flag
-    widths: NDArray
+    sizes: SizeSample
     sized_examples: list[Example]
 
     @property
-    def left_out(self) -> float | None:
-        return 1 - len(self.lengths) / self.crystals if self.crystals else None
-
-
-def percentiles(sizes: NDArray) -> list[float | None]:
-    """Returns D10, D50 and D90, by number."""
-    return np.percentile(sizes, PERCENTILES).tolist() if len(sizes) else [None] * len(PERCENTILES)
+    def lengths(self) -> Distribution:
+        return self.sizes.distribution("length")
 
 
 class Kinetics(NamedTuple):
@@ -75,6 +70,7 @@ class ConditionResult:
     name: str
     values: dict[str, Value]
     frames: int
+    unfamiliar: int  # This many of its frames are unlike the training frames.
     unit: str  # what `n` counts: droplets or crystals
     n: int
     size_unit: str
@@ -86,10 +82,8 @@ class ConditionResult:
 
 def _notes(tally: Tally) -> list[str]:
     notes = []
-    if tally.frames_with_droplets and tally.frames_of_slurry:
-        left = min(tally.frames_with_droplets, tally.frames_of_slurry)
-        kind = "no droplets" if tally.counts_droplets else "droplets"
-        notes.append(f"frames that show {kind}, unlike most, and do not count: {left}")
+    if tally.counts_droplets and (left := tally.frames_of_slurry):
+        notes.append(f"frames that show no droplets, unlike most, and do not count: {left}")
     if len({unit for unit, _ in tally.counts.sizes}) > 1:
         notes.append("crystals in files with no pixel size are left out of its sizes")
     if tally.lookalikes > tally.frames / 3:
@@ -104,7 +98,7 @@ def _notes(tally: Tally) -> list[str]:
 
 
 def condition_result(
-    name: str, values: dict[str, Value], tally: Tally, forms: int
+    name: str, values: dict[str, Value], tally: Tally, forms: Sequence[str]
 ) -> ConditionResult:
     counts = tally.counts
     size_unit = "um" if any(unit == "um" for unit, _ in counts.sizes) else "px"
@@ -115,11 +109,14 @@ def condition_result(
             share_with_interval(holding.offered, counts.units),
             holding.kept,
             counts.crystals[number],
-            np.asarray(sizes.lengths),
-            np.asarray(sizes.widths),
+            sizes.sample,
             sizes.examples.kept,
         )
 
+    notes = _notes(tally)
+    results = [form(number) for number in range(len(forms))]
+    unsized = zip(forms, (unsized_note(result.sizes) for result in results), strict=True)
+    notes += [f"{form_name}: {note}" for form_name, note in unsized if note]
     kinetics = None
     if tally.histories and tally.counts_droplets:
         unit = "s" if "s" in tally.histories else "frames"
@@ -128,13 +125,14 @@ def condition_result(
         name.encode(errors="backslashreplace").decode(),  # A folder's name may not be UTF-8.
         values,
         tally.frames,
+        tally.unfamiliar,
         "droplets" if tally.counts_droplets else "crystals",
         counts.units,
         size_unit,
-        [form(number) for number in range(forms)],
+        results,
         form(EMPTY),
         kinetics,
-        _notes(tally),
+        notes,
     )
 
 

@@ -1,12 +1,9 @@
 """Runs a whole screen, from the files to the tables and the report."""
 
-import os
-import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
 from pathlib import Path
 
 from specks.crystals.analysis import FrameAnalysis
@@ -18,19 +15,16 @@ from specks.crystals.results import ConditionResult, condition_result
 from specks.crystals.tables import CONDITIONS_FILE, FrameTables, write_conditions
 from specks.datasets.spreadsheet import find_heading
 from specks.errors import FileError, SpecksError
-from specks.jobs.frames import FrameJob, Step
+from specks.jobs.batch import list_files, local_pool, records_by_file
+from specks.jobs.frames import FrameJob
 from specks.jobs.journal import Journal
-from specks.jobs.pool import Pool, Processes
 from specks.jobs.scheduling import cluster_or
 from specks.outputs.tables import PROBLEM_COLUMNS, PROBLEMS_FILE, problem_row, staged_table
 from specks.progress import log
 from specks.reports.page import REPORT_FILE
-from specks.sources.reader import is_live, list_sources
-from specks.threads import usable_cores
+from specks.sizing.summary import unfamiliar_note
 
-_SMALL_JOB_BYTES = 2_000_000  # A smaller job is done before a process would have started.
 _MOST_WARNED = 20
-_PROGRESS_S = 5
 
 
 @dataclass(frozen=True)
@@ -39,23 +33,6 @@ class ScreenResult:
     wanted: int
     outcomes: list[ConditionResult]
     failures: list[FileError]
-
-
-def _files(sources: Sequence[str], out: Path) -> tuple[list[str], list[FileError]]:
-    """Lists each file once, keeps a folder's files together, and returns the errors too."""
-    if any(map(is_live, sources)):
-        raise SpecksError("a screen reads files; record the live source first")
-    folders: dict[str, dict[str, str]] = {}
-    failures = []
-    for item in list_sources(sources, skip=out):
-        if isinstance(item, FileError):
-            failures.append(item)
-        else:
-            folder, name = os.path.split(os.path.abspath(item))
-            folders.setdefault(folder, {}).setdefault(name, item)
-    if not folders:
-        raise failures[0]
-    return [file for files in folders.values() for file in files.values()], failures
 
 
 def _one_of(choices: Sequence[str], given: str, option: str) -> str:
@@ -79,37 +56,6 @@ def _report_options(
     return ReportOptions(form, x or y, y if x else None)
 
 
-def _local_pool(files: Sequence[str]) -> Pool:
-    sizes = (os.lstat(file).st_size for file in files[:100])
-    is_small = len(files) < 20 and sum(sizes) < _SMALL_JOB_BYTES
-    return Pool() if is_small or usable_cores() == 1 else Processes(usable_cores())
-
-
-def _count(
-    steps: Iterable[Step | FileError], counter: ScreenCounter, files: int, failures: list[FileError]
-) -> None:
-    frames, said = 0, time.monotonic()
-
-    def records(own: Iterable[Step | FileError], number: int) -> Iterator[dict]:
-        nonlocal frames, said
-        for step in own:
-            if isinstance(step, FileError):
-                if not failures or str(failures[-1]) != str(step):  # A video may fail each frame.
-                    log.error("%s", step)
-                    failures.append(step)
-            elif step.record:
-                frames += 1
-                yield step.record
-            if time.monotonic() > said + _PROGRESS_S:
-                log.info("screening: file %d of %d, %d frames done", number, files, frames)
-                said = time.monotonic()
-
-    by_file = groupby(steps, lambda s: s.file if isinstance(s, FileError) else s.source)
-    for number, (source, own) in enumerate(by_file, 1):
-        counter.add_file(source, records(own, number))
-    counter.close()
-
-
 def _warn(problems: Sequence[object], listed_in: str) -> None:
     for problem in problems[:_MOST_WARNED]:
         log.warning("%s", problem)
@@ -131,40 +77,36 @@ def screen(
     scheduler: str | None = None,
 ) -> ScreenResult:
     """Screens into `out`. If that holds an earlier screen, its frames are not analysed again."""
-    forms = work.model.detector.class_names
-    files, failures = _files(sources, out)
-    for failure in failures:
-        log.error("%s", failure)
+    forms = work.class_names
+    files, failures = list_files(sources, out)
     if conditions and conditions.resolve() == (out / CONDITIONS_FILE).resolve():
         raise FileError(conditions, "would be overwritten by the results; move it out of --out")
     layout = from_table(files, conditions) if conditions else from_folders(files, sources)
     options = _report_options(layout, forms, want, x, y)
     _warn(layout.mismatches, PROBLEMS_FILE)
-    settings = {
-        "command": "crystals screen",
-        "model": work.model.fingerprint,
-        "--min-confidence": work.min_confidence,
-        "--bits": work.bits,
-        "--channel": channel,
-        "--no-droplets": not work.seeks_droplets,
-    }
+    settings = {"command": "crystals screen", **work.settings, "--channel": channel}
     with (
-        closing(cluster_or(partial(_local_pool, files), scheduler)) as pool,
+        closing(cluster_or(partial(local_pool, files), scheduler)) as pool,
         closing(Journal(out, settings)) as journal,
     ):
         with ExitStack() as stack:
             counter = ScreenCounter(layout, setup, FrameTables(out, forms, stack))
             steps = FrameJob(work, pool, journal, channel).run(files)
             stack.callback(steps.close)  # It must close before its journal, on Ctrl-C too.
-            _count(steps, counter, len(files), failures)
+            for source, records in records_by_file(steps, len(files), failures):
+                counter.add_file(source, records)
+            counter.close()
         outcomes = [
-            condition_result(name, values, counter.tallies[name], len(forms))
+            condition_result(name, values, counter.tallies[name], forms)
             for name, values in layout.values.items()
         ]
         _warn(
             [f"{outcome.name}: {note}" for outcome in outcomes for note in outcome.notes],
             "the report",
         )
+        alert = unfamiliar_note(counter.unfamiliar, counter.frames) if counter.unfamiliar else None
+        if alert:
+            log.warning("%s", alert)
         write_conditions(out / CONDITIONS_FILE, outcomes, forms)
         problems = failures + layout.mismatches
         with staged_table(out / PROBLEMS_FILE, PROBLEM_COLUMNS) as table:
@@ -176,5 +118,5 @@ def screen(
             "Pixel size": f"{setup.um_per_px:g} µm" if setup.um_per_px else "from table or files",
         }
         crops = partial(cut_out, pool, channel)
-        write_report(out / REPORT_FILE, outcomes, forms, options, crops, problems, facts)
+        write_report(out / REPORT_FILE, outcomes, forms, options, crops, alert, problems, facts)
     return ScreenResult(forms, options.form, outcomes, failures)

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from specks.crystals import results
 from specks.crystals.fields import Crystal, FieldOfView
 from specks.crystals.results import ConditionResult, FormResult, Kinetics, ranked
 from specks.crystals.tally import volume_pl
 from specks.crystals.tracking import Track
 from specks.outputs.tables import setting_headings, staged_table
+from specks.sizing.tables import ImageTable, object_cells, percentile_cells, scaled
 
 CONDITIONS_FILE = "conditions.csv"
 
@@ -19,6 +19,7 @@ _CRYSTALS = (
     *(*_START, "condition", "droplet", "form", "confidence"),
     *("length_um", "width_um", "area_um2", "length_px", "width_px", "area_px"),
     *("aspect_ratio", "angle_deg", "curved", "flag", "repeat", "x1", "y1", "x2", "y2"),
+    *("diameter_um", "diameter_px", "unfamiliar"),
 )
 _DROPLETS = (
     *(*_START, "radius_px", "radius_um", "condition", "droplet", "time_s", "repeat"),
@@ -30,24 +31,12 @@ _TRACKS = (
 )
 
 
-def _scaled(number: float | None, scale: float | None) -> float | None:
-    return None if number is None or not scale else float(f"{number * scale:.5g}")
-
-
-def _sizes(crystal: Crystal, um_per_px: float | None) -> list[object]:
-    length, width, area = crystal.length, crystal.width, crystal.area
-    in_um = (_scaled(length, um_per_px), _scaled(width, um_per_px))
-    aspect = round(length / width, 2) if length and width else None
-    curved = None if crystal.is_curved is None else int(crystal.is_curved)
-    square = um_per_px and um_per_px**2
-    return [*in_um, _scaled(area, square), length, width, area, aspect, crystal.angle, curved]
-
-
 class FrameTables:
-    """Writes crystals.csv, droplets.csv and tracks.csv as the frames come."""
+    """Writes images.csv, crystals.csv, droplets.csv and tracks.csv as the frames come."""
 
     def __init__(self, out: Path, forms: Sequence[str], stack: ExitStack) -> None:
         self._forms = forms
+        self._images = ImageTable(out, forms, stack, "condition", "droplets", "repeat")
         columns = {
             "crystals": _CRYSTALS,
             "droplets": (*_DROPLETS, *(f"{form}_count" for form in forms)),
@@ -71,21 +60,24 @@ class FrameTables:
     ) -> None:
         """`numbers` maps the row of each whole droplet to the droplet's number."""
         place, repeat = (field.source, field.frame), int(is_repeat)
-        self._crystals.add(
-            [
-                *(*place, *(round(at, 2) for at in c.centre), condition, numbers.get(c.droplet)),
-                *(self._forms[c.form], c.confidence, *_sizes(c, field.um_per_px)),
-                *(c.flag, repeat, *c.xyxy),
-            ]
-            for c in field.crystals
-        )
+        of_frame = {"source": field.source, "frame": field.frame, "condition": condition}
+        of_frame |= {"repeat": repeat, "unfamiliar": int(field.is_unfamiliar)}
+
+        def crystal_row(crystal: Crystal) -> list[object]:
+            cells = object_cells(crystal, field.um_per_px) | of_frame
+            cells |= {"droplet": numbers.get(crystal.droplet), "form": self._forms[crystal.form]}
+            return [cells[column] for column in _CRYSTALS]
+
+        self._crystals.add(map(crystal_row, field.crystals))
+        samples = field.sizes_by_class(len(self._forms))
+        self._images.add(field, samples, condition, len(field.droplets), repeat)
         rows = []
         for row, crystals in field.droplets.items():
             x, y, radius = field.circles[row].tolist()
             counts = Counter(crystal.form for crystal in crystals)
             rows.append(
                 [
-                    *(*place, x, y, radius, _scaled(radius, field.um_per_px), condition),
+                    *(*place, x, y, radius, scaled(radius, field.um_per_px), condition),
                     *(numbers[row], time_s, repeat, len(crystals), self._named(crystals)),
                     *(counts[form] for form in range(len(self._forms))),
                 ]
@@ -98,7 +90,7 @@ class FrameTables:
             row = [
                 *(track.observation.source, condition, track.number, track.frames, track.unit),
                 *(time and round(time, 4) for time in times),
-                *(self._named(track.observation.crystals), _scaled(volume_pl(track, depth_um), 1)),
+                *(self._named(track.observation.crystals), scaled(volume_pl(track, depth_um))),
             ]
             self._tracks.add([row])
 
@@ -109,11 +101,7 @@ def _share_cells(form: FormResult) -> dict[str, object]:
 
 
 def _size_cells(form: FormResult) -> dict[str, object]:
-    cells: dict[str, object] = {"crystals": form.crystals, "sized": len(form.lengths)}
-    for name, sizes in (("length", form.lengths), ("width", form.widths)):
-        keys = (f"{name}_d{percent}" for percent in results.PERCENTILES)
-        cells |= zip(keys, results.percentiles(sizes), strict=True)
-    return cells
+    return {"crystals": form.crystals, "sized": form.sizes.sized, **percentile_cells(form.sizes)}
 
 
 def _kinetics_cells(kinetics: Kinetics) -> dict[str, object]:
@@ -146,6 +134,7 @@ def write_conditions(path: Path, outcomes: Sequence[ConditionResult], forms: Seq
         row["size_unit"] = outcome.size_unit
         for name, form in zip(forms, outcome.forms, strict=True):
             row |= {f"{name}_{key}": cell for key, cell in _size_cells(form).items()}
+        row["unfamiliar_frames"] = outcome.unfamiliar
         rows.append(row | (_kinetics_cells(outcome.kinetics) if outcome.kinetics else {}))
     figures = list({figure: None for row in rows for figure in row})
     variables = outcomes[0].values if outcomes else ()
@@ -162,4 +151,4 @@ def _whole(value: object) -> object:
 
 
 def _short(cell: object) -> object:
-    return _scaled(cell, 1) if isinstance(cell, float) else cell
+    return scaled(cell) if isinstance(cell, float) else cell

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from specks.crystals.fields import NO_DROPLET, Crystal, FieldOfView
 from specks.crystals.kinetics import droplet_volume
 from specks.crystals.tracking import Track
+from specks.measurement.distribution import SizeSample
+from specks.sizing.frames import size_unit
 
 EMPTY = -1  # This stands for the form of a droplet with no crystal.
 _KEPT_EXAMPLES = 24
@@ -43,7 +45,7 @@ class ReservoirSample:
 
 class Sizes:
     def __init__(self, rng: random.Random) -> None:
-        self.lengths, self.widths, self.examples = array("f"), array("f"), ReservoirSample(rng)
+        self.sample, self.examples = SizeSample(), ReservoirSample(rng)
 
 
 class Counts:
@@ -55,30 +57,41 @@ class Counts:
         self.holding = defaultdict[int, ReservoirSample](lambda: ReservoirSample(rng))  # by form
         self.sizes = defaultdict[tuple[str, int], Sizes](lambda: Sizes(rng))  # by unit and form
 
-    def add(self, where: Example, crystals: Sequence[Crystal], um_per_px: float | None) -> None:
+    def add(
+        self,
+        where: Example,
+        crystals: Sequence[Crystal],
+        um_per_px: float | None,
+        frame_wh: tuple[int, int] | None = None,
+    ) -> None:
+        """Sizes are corrected for the edge of a frame with `frame_wh`. A whole droplet has none."""
         self.units += 1
         for form in sorted({crystal.form for crystal in crystals}) or [EMPTY]:
             outlined = [crystal.xyxy for crystal in crystals if crystal.form == form]
             self.holding[form].offer(where._replace(outlined=outlined))
         for crystal in crystals:
             self.crystals[crystal.form] += 1
-            if crystal.length and crystal.width and not crystal.flag:
-                sizes = self.sizes["um" if um_per_px else "px", crystal.form]
-                sizes.lengths.append(length := crystal.length * (um_per_px or 1))
-                sizes.widths.append(crystal.width * (um_per_px or 1))
-                box = crystal.xyxy
+            sizes = self.sizes[size_unit(um_per_px), crystal.form]
+            sizes.sample.add(crystal, frame_wh, um_per_px or 1)
+            if crystal.length and not crystal.flag:
+                box, length = crystal.xyxy, crystal.length * (um_per_px or 1)
                 sizes.examples.offer(Example(where.source, where.frame, box, [box], length))
 
 
 def volume_pl(track: Track, depth_um: float | None) -> float | None:
-    if not (track.observation and (scale := track.observation.um_per_px)):
+    """A picture does not tell the volume of a drop in a well."""
+    if (
+        not track.observation
+        or track.observation.is_well
+        or not (scale := track.observation.um_per_px)
+    ):
         return None
     return droplet_volume(track.observation.circle[2] * scale, depth_um) / 1000
 
 
 class Tally:
     def __init__(self, rng: random.Random) -> None:
-        self.frames = self.frames_with_droplets = self.frames_of_slurry = 0
+        self.frames = self.unfamiliar = self.frames_with_droplets = self.frames_of_slurry = 0
         self.in_droplets, self.in_slurry = Counts(rng), Counts(rng)
         self.lookalikes = 0  # files whose droplets lie where those of the file before did
         self.early = 0  # followed droplets that had crystals from the start
@@ -95,6 +108,7 @@ class Tally:
 
     def add_frame(self, field: FieldOfView) -> None:
         self.frames += 1
+        self.unfamiliar += field.is_unfamiliar
         if field.droplets:
             self.frames_with_droplets += 1
         elif any(crystal.droplet == NO_DROPLET for crystal in field.crystals):
@@ -103,11 +117,11 @@ class Tally:
     def add_slurry(self, field: FieldOfView) -> None:
         for crystal in field.crystals:
             where = Example(field.source, field.frame, crystal.xyxy, [])
-            self.in_slurry.add(where, [crystal], field.um_per_px)
+            self.in_slurry.add(where, [crystal], field.um_per_px, field.size_wh)
 
     def add_droplet(self, track: Track, depth_um: float | None) -> None:
         assert track.observation
-        source, frame, um_per_px, (x, y, radius), crystals = track.observation
+        source, frame, um_per_px, (x, y, radius), crystals, _ = track.observation
         focus = [x - radius / 2, y - radius / 2, x + radius / 2, y + radius / 2]
         self.in_droplets.add(Example(source, frame, focus, []), crystals, um_per_px)
         if track.frames < 2:

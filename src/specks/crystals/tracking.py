@@ -61,7 +61,8 @@ def _crystals_vanish(known: dict[int, Track], field: FieldOfView) -> bool:
 class DropletTracker:
     """Takes one view's frames in order, and reports each droplet once, when it has left.
 
-    A frame with no droplets is reported as a slurry, unless the next one shows the same crystals.
+    Each frame is also reported as a slurry, unless the next one shows the same crystals. Which of
+    the two counts is known only when all frames of a condition have been seen.
     """
 
     def __init__(
@@ -114,7 +115,7 @@ class DropletTracker:
 
     def see(self, field: FieldOfView, time: Time, is_timed: bool) -> dict[int, int]:
         """Returns each whole droplet's number by row. `is_timed` marks a known time-lapse."""
-        if field.crystals and not field.droplets:
+        if field.crystals:
             self._see_slurry(field)
         if not len(field.circles):  # a dark or blurred frame loses no droplet
             return {}

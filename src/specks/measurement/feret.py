@@ -1,4 +1,4 @@
-"""Measures the size of a particle from its mask."""
+"""Measures the size of a particle from its outline."""
 
 import math
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 _CORNERS = np.ones((2, 2), np.uint8)
 _SLENDER, _BENT_SOLIDITY = 5, 0.8
+_STAIRS_PX = 1.0  # Steps this small come from the pixels, and add nothing to a perimeter.
 
 
 class Size(NamedTuple):
@@ -35,20 +36,21 @@ def feret_diameters(hull: NDArray) -> tuple[float, float]:
     return float(abs(chords).max()), float(abs(heights).max(1).min())
 
 
-def size_of(mask: NDArray, zoom: float = 1) -> Size:
-    """Measures the Feret diameters of a uint8 mask that has `zoom` pixels to the unit.
+def size_of(outline: NDArray, area: float | None = None) -> Size:
+    """Measures the Feret diameters of an (n, 2) outline. A mask knows its `area` more exactly.
 
     These are no size for a curved wire. That gets the length of its midline and its mean thickness,
     which are the sides of a ribbon with the same area and perimeter.
     """
-    outline, moments = corner_outline(mask), cv2.moments(mask, True)
-    hull, area = cv2.convexHull(outline)[:, 0], moments["m00"]
+    outline = (outline - outline[0]).astype(np.float32)
+    hull, moments = cv2.convexHull(outline)[:, 0], cv2.moments(outline)
+    area = area or moments["m00"]
     length, width = feret_diameters(hull)
     is_curved = False
-    if cv2.contourArea(outline) < _BENT_SOLIDITY * cv2.contourArea(hull):
-        quarter = cv2.arcLength(cv2.approxPolyDP(outline, max(1.2, 0.7 * zoom), True), True) / 4
+    if 0 < moments["m00"] < _BENT_SOLIDITY * cv2.contourArea(hull):
+        quarter = cv2.arcLength(cv2.approxPolyDP(outline, _STAIRS_PX, True), True) / 4
         midline = quarter + math.sqrt(max(quarter**2 - area, 0))
         if is_curved := midline**2 > _SLENDER * area and width > 1.5 * area / midline:
             length, width = midline, area / midline
     angle = math.degrees(math.atan2(-2 * moments["mu11"], moments["mu20"] - moments["mu02"])) / 2
-    return Size(length / zoom, width / zoom, area / zoom**2, angle % 180, is_curved)
+    return Size(length, width, area, angle % 180, is_curved)

@@ -3,13 +3,17 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from specks.measurement.feret import corner_outline
+
 Window = tuple[slice, slice]
+Flatten = Callable[[NDArray, Window], NDArray]  # It removes a known background from a crop.
 
 _WORKING_SIDE = 64  # small particles are enlarged towards this, to find edges between pixels
 _GOOD_FIT, _FAIR_FIT = 0.8, 0.65
@@ -30,6 +34,10 @@ class Particle:
     def corner(self) -> NDArray:
         return np.array([self.window[1].start, self.window[0].start])
 
+    @cached_property
+    def outline(self) -> NDArray:
+        return corner_outline(self.mask) / self.zoom + self.corner
+
     @property
     def runs_on(self) -> bool:
         """Whether the outline continues into something outside its box."""
@@ -38,10 +46,11 @@ class Particle:
             return True
         return cv2.countNonZero(self.reach) > (1 + _MOST_BEYOND) * cv2.countNonZero(self.mask)
 
-    def meets_border(self, frame_hw: tuple[int, ...]) -> bool:
-        x, y, width, height = (side / self.zoom for side in cv2.boundingRect(self.mask))
-        x, y = x + self.window[1].start, y + self.window[0].start
-        return min(x, y, frame_hw[1] - x - width, frame_hw[0] - y - height) < 0.5
+    def takes_in(self, xyxy: NDArray) -> bool:
+        """Whether the outline spans another object's box, and so may hold that object too."""
+        x1, y1, x2, y2 = ((xyxy - np.tile(self.corner, 2)) * self.zoom).round().astype(int).tolist()
+        width, height = cv2.boundingRect(self.mask[max(y1, 0) : y2, max(x1, 0) : x2])[2:]
+        return width * height > _FAIR_FIT * (x2 - x1) * (y2 - y1)
 
 
 class _Piece(NamedTuple):
@@ -115,16 +124,21 @@ def _contrasts(crop: NDArray, box: list[int], zoom: int) -> Iterator[NDArray]:
     yield abs(crop - middle)
 
 
-def particle_in(
-    grey: NDArray, xyxy: NDArray, flatten: Callable[[NDArray, Window], NDArray] | None = None
-) -> Particle | None:
-    """Traces the particle in a float32 picture. `flatten` removes a crop's known background."""
+def crop_around(
+    grey: NDArray, xyxy: NDArray, margin: float, flatten: Flatten | None
+) -> tuple[NDArray, Window]:
+    x1, y1, x2, y2 = xyxy.tolist()
+    rows = slice(max(round(y1 - margin), 0), round(y2 + margin))
+    window = rows, slice(max(round(x1 - margin), 0), round(x2 + margin))
+    return flatten(grey[window], window) if flatten else grey[window], window
+
+
+def particle_in(grey: NDArray, xyxy: NDArray, flatten: Flatten | None = None) -> Particle | None:
+    """Traces the particle in a float32 picture."""
     x1, y1, x2, y2 = xyxy.tolist()
     side = max(x2 - x1, y2 - y1)
-    margin = 4 + 0.08 * side
-    left, top = max(round(x1 - margin), 0), max(round(y1 - margin), 0)
-    window = slice(top, round(y2 + margin)), slice(left, round(x2 + margin))
-    crop = flatten(grey[window], window) if flatten else grey[window]
+    crop, window = crop_around(grey, xyxy, 4 + 0.08 * side, flatten)
+    left, top = window[1].start, window[0].start
     zoom = min(max(round(_WORKING_SIDE / max(side, 1)), 1), 4)
     box = [max(round(v * zoom), 0) for v in (x1 - left, y1 - top, x2 - left, y2 - top)]
     if min(box[2], zoom * crop.shape[1]) <= box[0] or min(box[3], zoom * len(crop)) <= box[1]:

@@ -32,7 +32,7 @@ def _thicknesses(particle: Particle, width: float) -> NDArray:
 
 
 def particle_size(particle: Particle) -> Size:
-    size = size_of(particle.mask, particle.zoom)
+    size = size_of(particle.outline, cv2.countNonZero(particle.mask) / particle.zoom**2)
     if size.width >= _THIN_PX[1] or size.length < _SLENDER * size.width:
         return size
     if len(cuts := np.sort(_thicknesses(particle, size.width))) < _CUTS // 4:

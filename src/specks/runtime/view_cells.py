@@ -34,7 +34,7 @@ class Cells(NamedTuple):
     weights: NDArray  # A cell without edges has no say about focus.
 
 
-def _patches(prepared: NDArray) -> NDArray:
+def cell_patches(prepared: NDArray) -> NDArray:
     """Returns (CELLS, height, width[, 3]) pixels."""
     lacking = [max(_PATCH_PX[0] - length, 0) for length in prepared.shape[:2]]
     if any(lacking):
@@ -68,7 +68,7 @@ def _differences(stacked: NDArray, order: int) -> NDArray:
 
 
 def measure_cells(prepared: NDArray, white: int) -> Cells:
-    patches = _patches(prepared)
+    patches = cell_patches(prepared)
     sample = patches[:, ::4, ::4].reshape(CELLS, -1, patches.shape[3] if patches.ndim == 4 else 1)
     sample = sample.transpose(2, 0, 1).astype(np.float32, order="C") / white
     colour = np.broadcast_to(sample.mean(2), (3, CELLS))

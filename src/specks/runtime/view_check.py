@@ -15,6 +15,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from specks.runtime import view_cells as cells
 from specks.runtime.image_stats import ImageStats, Trouble, image_stats, trouble_with
+from specks.runtime.textures import Textures
 from specks.runtime.view_cells import CELLS, MEASURES, Cells, measure_cells
 from specks.runtime.view_zones import (
     CENTRES,
@@ -115,6 +116,7 @@ class Appearance(StrictModel):
     darkest: float  # This is the mean of the darkest frame, as a share of white.
     views: Annotated[tuple[NormalView, ...], Field(min_length=1)] | FrameRange
     limit: Annotated[float, Field(ge=1)] = 1.0  # A greater distance is a fault.
+    textures: Textures | None = None  # These tell the kind of image, for frames of no fixed view.
 
     @model_validator(mode="before")
     @classmethod

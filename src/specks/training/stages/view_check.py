@@ -17,6 +17,7 @@ from specks.runtime.view_check import Appearance, FrameRange, NormalView
 from specks.runtime.view_zones import OVERALL, SYMPTOMS, ZONE_SIZES, ZONES, size_of, strengths
 from specks.settings import StrictModel
 from specks.threads import map_ahead
+from specks.training.stages.textures import learn_textures
 
 _FOLDS = 10
 _SIZES_KEPT = 16
@@ -76,6 +77,7 @@ def learn_appearance(
         darkest=darkest,
         views=views,
         limit=earlier.limit if earlier else 1,
+        textures=learn_textures(prepared, white, earlier.textures if earlier else None),
     )
 
 

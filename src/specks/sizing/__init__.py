@@ -1,0 +1,1 @@
+"""Counts and sizes for any image, which is what `specks measure` gives."""
