@@ -1,7 +1,8 @@
 """Train a peer for a fixed wall time and write its findings on unseen images as COCO results.
 
 Runs in the peers' environment, which has no Specks. DATA holds images/{train,val} and
-labels/{train,val}; the val images are only predicted, after training has ended.
+labels/{train,val}, and perhaps good/train, whose images hold no object. The val images are only
+predicted, after training has ended.
 """
 
 import argparse
@@ -52,13 +53,15 @@ def link_train_split(data: Path, out: Path) -> None:
         (out / kind / "train").mkdir(parents=True)
         for path in (data / kind / "train").iterdir():
             (out / kind / "train" / path.name).symlink_to(path.resolve())
+    for path in data.glob("good/train/*"):
+        (out / "images/train" / f"good-{path.name}").symlink_to(path.resolve())
 
 
-def predict(weights: Path, images: Path, scale: float) -> list[dict]:
+def predict(weights: Path, images: Path, scale: float | None, size: int) -> list[dict]:
     model, results = YOLO(weights), []
     for path in sorted(images.iterdir()):
         image = cv2.imread(str(path))
-        side = -(-round(max(image.shape[:2]) * scale) // 32) * 32
+        side = -(-round(max(image.shape[:2]) * scale) // 32) * 32 if scale else size
         boxes = model.predict(image, imgsz=side, conf=0.01, max_det=10_000, verbose=False)[0].boxes
         for x1, y1, x2, y2, score, class_id in boxes.data.tolist():
             box = [x1, y1, x2 - x1, y2 - y1]
@@ -73,12 +76,13 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--model", default="yolov8n")
-    parser.add_argument("--scale", type=float, required=True, help="of the frames, to predict")
+    parser.add_argument("--scale", type=float, help="of the frames, if not fitted to --size")
     parser.add_argument("--size", type=int, required=True, help="training input, in pixels")
     parser.add_argument("--tiles", action="store_true", help="train on tiles, not whole frames")
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--minutes", type=float)
     parser.add_argument("--epochs", type=int, default=100)
+    parser.add_argument("--device", default="cpu")
     parser.add_argument("--settings", type=json.loads, default={}, help="more options, as JSON")
     args = parser.parse_args()
 
@@ -94,21 +98,29 @@ def main() -> None:
     description = {"path": str(folder), "train": "images/train", "val": "val.txt", "names": names}
     (folder / "data.yaml").write_text(yaml.safe_dump(description))
 
-    step_ends: list[float] = []
+    step_ends, busy = [], []
+
+    def after_step(_: object) -> None:
+        step_ends.append(time.perf_counter())
+        if args.device != "cpu" and len(step_ends) > 30 and len(step_ends) % 5 == 0:
+            busy.append(torch.cuda.utilization())
+
     model = YOLO(f"{args.model}.yaml")
     model.add_callback("on_train_start", lambda _: torch.set_num_threads(2))
-    model.add_callback("on_train_batch_end", lambda _: step_ends.append(time.perf_counter()))
+    model.add_callback("on_train_batch_end", after_step)
     settings = {"optimizer": "AdamW", "lr0": 0.002, "warmup_epochs": 1, "warmup_bias_lr": 0.0}
     settings |= {"close_mosaic": 0, "flipud": 0.5, "nbs": args.batch} | args.settings
     model.train(
         data=str(folder / "data.yaml"), project=str(args.out.resolve()), name="run",
         time=args.minutes and args.minutes / 60, epochs=args.epochs, imgsz=args.size,
-        batch=args.batch, device="cpu", cache="ram", pretrained=False, amp=False, val=False,
-        plots=False, **settings,
+        batch=args.batch, device=args.device, cache="ram", pretrained=False, amp=False,
+        val=False, plots=False, **settings,
     )  # fmt: skip
-    results = predict(args.out / "run/weights/last.pt", args.data / "images/val", args.scale)
+    weights = args.out / "run/weights/last.pt"
+    results = predict(weights, args.data / "images/val", args.scale, args.size)
     (args.out / "results.json").write_text(json.dumps(results))
     timing = {"steps": len(step_ends), "step_s": float(np.median(np.diff(step_ends)))}
+    timing["gpu_busy"] = float(np.median(busy)) if busy else None
     (args.out / "timing.json").write_text(json.dumps(timing))
 
 

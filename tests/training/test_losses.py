@@ -10,10 +10,10 @@ from specks.training.engine.optimizers import orthogonalised
 from specks.training.losses.assignment import (
     Targets,
     assign_by_centre,
-    assign_task_aligned,
     grid_for,
 )
 from specks.training.losses.box_losses import BoxCriterion, Overlap
+from specks.training.losses.task_alignment import assign_task_aligned
 from specks.training.losses.yolo import distribution_focal_loss
 
 # 4×4 against 6×4: they share 6 of 34, the hull is 7×6, and the centres are 2 apart each way.
@@ -37,8 +37,8 @@ GRID = grid_for((128, 96), (8, 16, 32), torch.device("cpu"))
 def test_box_losses_against_a_worked_case(kind):
     criterion = BoxCriterion(kind, (30, 40))
     criterion.mean_iou_loss.fill_(0.5)
-    assert criterion(FOUND, TRUE).item() == pytest.approx(EXPECTED[kind], rel=1e-5)
-    assert criterion(TRUE, TRUE).item() == pytest.approx(0, abs=1e-5)
+    assert criterion(FOUND, TRUE, torch.ones(1)).item() == pytest.approx(EXPECTED[kind], rel=1e-5)
+    assert criterion(TRUE, TRUE, torch.ones(1)).item() == pytest.approx(0, abs=1e-5)
 
 
 def random_boxes(seed, count, sides=(1, 40)):
@@ -71,7 +71,7 @@ def targets(xyxy, image):
 def test_every_box_gets_a_positive_however_small(seed, sides):
     alone = targets(random_boxes(seed, 20, sides), torch.arange(20))
     cells = len(GRID.strides)
-    aligned = assign_task_aligned(GRID, alone, torch.zeros(20, cells, 1), torch.ones(20, cells, 4))
+    aligned = assign_task_aligned(GRID, alone, torch.zeros(20, cells, 1), torch.ones(20, 4, cells))
     for box in (assign_by_centre(GRID, alone)[0], aligned[0][aligned[2] > 0]):
         assert set(box.tolist()) == set(range(20))
 
@@ -81,12 +81,32 @@ def test_task_alignment_takes_the_ten_best_cells_and_scales_by_the_best_iou():
     logits = torch.randn(1, len(cells), 1, generator=torch.Generator().manual_seed(0))
     distances = GRID.distances(cells, box) * 0.9  # an IoU of 0.81 from every cell inside
     _, cell, quality = assign_task_aligned(
-        GRID, targets(box, torch.zeros(1).long()), logits, distances[None]
+        GRID, targets(box, torch.zeros(1).long()), logits, distances.T[None]
     )
     best = (logits.flatten().sigmoid() * (distances.amin(1) >= 0)).topk(10)
     assert sorted(cell.tolist()) == sorted(best.indices.tolist())
     expected = 0.81 * (best.values / best.values[0]) ** 0.5
     assert torch.allclose(quality.sort(descending=True).values, expected, atol=1e-4)
+
+
+@given(st.integers(0, 10**6))
+def test_a_cell_that_boxes_share_goes_to_the_one_that_it_overlaps_most(seed):
+    xyxy, cells = random_boxes(seed, 8, (20, 45)), len(GRID.strides)
+    xyxy[1] = xyxy[0]
+    random = torch.Generator().manual_seed(seed)
+    logits = torch.randn(1, cells, 1, generator=random)
+    distances = 1 + torch.rand(1, 4, cells, generator=random)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("specks.training.losses.task_alignment._PAIRS_AT_ONCE", 3 * cells)
+        box, cell, quality = assign_task_aligned(
+            GRID, targets(xyxy, torch.zeros(8).long()), logits, distances
+        )
+    iou = ops.box_iou(xyxy, GRID.boxes(torch.arange(cells), distances[0].T))
+    is_claim = GRID.inside(xyxy)[box, cell]
+    for own in cell[is_claim].unique():
+        (winner,) = box[(cell == own) & (quality > 0)]
+        assert iou[winner, own] >= iou[box[is_claim & (cell == own)], own].max() - 1e-6
+    assert not quality[~is_claim].any()
 
 
 def test_muon_keeps_the_singular_vectors_and_evens_the_values():

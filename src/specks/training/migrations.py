@@ -52,7 +52,6 @@ def _to_version_3(content: dict[str, Any], tensors: dict[str, Tensor], path: Pat
         for key in [key for key in tensors if key.startswith("averaged/")]:
             tensors[key.replace("averaged/", "average/module.")] = tensors.pop(key)
         tensors["memory"] = functional.pad(tensors["memory"], (0, 1))  # All were at level 0.
-        tensors["prefetch_memory"] = tensors["memory"]
         tensors["average/n_averaged"] = tensor(content["state"]["step"])
     elif path.with_name(MODEL_FILE).is_file():  # Only the model file held the thresholds.
         card = Detector.load(path.with_name(MODEL_FILE)).card

@@ -55,12 +55,16 @@ class _Dequantize(torch.autograd.Function):
 
 
 class Model(nn.Module):
+    fill: Tensor
+
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__()
         self.spec = spec
         self.network = spec.architecture.network(
             classes=len(spec.class_names), channels=spec.preparation.channels
         )
+        # It moves to the device with the weights, since copying it there would stall each step.
+        self.register_buffer("fill", torch.tensor(spec.fill).float(), persistent=False)
         self.to(memory_format=torch.channels_last)
         how = spec.preparation
         mean = [(own / how.white) ** how.gamma for own in spec.fill]
@@ -74,7 +78,7 @@ class Model(nn.Module):
             gain = torch.full((len(spec.fill),), 1 / (white * spread), device=x.device)
             return self.network(_Dequantize.apply(x, gain, x.new_tensor(spec.fill)))
         # A row at a time: PyTorch is slow over an innermost axis of three.
-        x, mean = pixels.float(), pixels.new_tensor(spec.fill).float() / spec.preparation.white
+        x, mean = pixels.float(), self.fill / spec.preparation.white
         if gamma != 1:
             x, mean, white = (x / white).clamp(min=0) ** gamma, mean**gamma, 1
         rows = torch.add(

@@ -117,6 +117,7 @@ def make_plan(
     *,
     finds_unknown: bool = False,
     held_out: Sequence[Sample] = (),
+    on_gpu: bool = False,
 ) -> tuple[Plan, FramePool]:
     """Returns the plan, and the frames that were loaded for it.
 
@@ -144,7 +145,7 @@ def make_plan(
     architecture = preset({name: architecture}, "model", name, suited | dict(request.options))
     if architecture.pyramid.levels > 1 and not recipe.teaches_pyramids:
         raise SpecksError(f"recipe {recipe_name} cannot train a model with an image pyramid")
-    budget = recipe.budget(request.minutes, request.epochs)
+    budget = recipe.budget(request.minutes, request.epochs)._replace(on_gpu=on_gpu)
     batching = recipe.batching(objects, architecture, how, budget)
     large_px, seed = architecture.pyramid.as_seen(objects.large * scale), request.seed or 0
 
@@ -181,6 +182,7 @@ def make_plan(
         finds_unknown=finds_unknown,
         painted_class=class_names.index(UNKNOWN) if paints else None,
         **batching._asdict(),
-        **budget._asdict(),
+        minutes=budget.minutes,
+        epochs=budget.epochs,
     )
     return plan, pool

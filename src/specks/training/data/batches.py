@@ -1,6 +1,7 @@
 """What a sampler hands to a training step."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import cv2
@@ -28,9 +29,9 @@ class Batch(NamedTuple):
     targets: Targets
     places: Places | None = None
 
-    def to(self, device: torch.device) -> "Batch":
-        targets = Targets(*(own if own is None else own.to(device) for own in self.targets))
-        return Batch(self.pixels.to(device), targets, self.places)
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        targets = Targets(*(own if own is None else change(own) for own in self.targets))
+        return Batch(change(self.pixels), targets, self.places)
 
     def own_maps(self, maps: list[Tensor], heads: int) -> list[Tensor]:
         """Of a network's maps for all pyramid levels, returns those of each picture's own level."""

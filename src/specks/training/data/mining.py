@@ -17,7 +17,8 @@ def find_mistakes(
     predictions: Predictions, targets: Targets, recipe: "CropRecipe"
 ) -> tuple[Tensor, Tensor]:
     """Returns the picture and the point of each picture's surest false alarm, and of each miss."""
-    grid, logits, _, (box, cell) = predictions
+    grid, logits, _, inside = predictions
+    box, cell = inside.nonzero(as_tuple=True)
     image, outside = targets.image[box], logits.amax(2)
     outside[image, cell] = -torch.inf
     surest, place = outside.max(1)

@@ -42,8 +42,11 @@ class MosaicSampler(Sampler):
             self._frame(row) for row in rng.permutation([first, *rng.choice(self.pool.rows, 3)])
         ]
         size = 2 * np.array(self.plan.input_wh)
-        canvas = np.empty((size[1], size[0], *parts[0].pixels.shape[2:]), parts[0].pixels.dtype)
-        canvas[:] = self.plan.spec.fill
+        # A row at a time: NumPy is slow over an innermost axis of three.
+        line = np.full(
+            (size[0], *parts[0].pixels.shape[2:]), self.plan.spec.fill, parts[0].pixels.dtype
+        )
+        canvas = line[None].repeat(size[1], 0)
         meeting, placed = (rng.uniform(0.25, 0.75, 2) * size).astype(int), []
         for part, before in zip(parts, [(1, 1), (0, 1), (1, 0), (0, 0)], strict=True):
             part_wh = np.array(part.pixels.shape[1::-1])

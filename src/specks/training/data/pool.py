@@ -22,6 +22,7 @@ class FramePool:
     """It holds all the frames if they fit, or else a window that moves through them.
 
     What it holds depends only on how many frames have been replaced, so a run resumes exactly.
+    A shallow copy keeps its frames when the pool moves on.
     """
 
     def __init__(self, samples: list[Sample], how: Preparation, seed: int) -> None:
@@ -31,14 +32,15 @@ class FramePool:
         self._replaced: int | None = None
         self.rows = np.empty(0, int)
         self.frames: dict[int, NDArray] = {}
-        self._pyramids: dict[int, list[NDArray]] = {}
+        self._pyramids: dict[int, dict[int, NDArray]] = {}
         self.fingerprints: set[str] = set()  # of every frame loaded so far
 
     def at_level(self, row: int, level: int) -> NDArray:
         """Returns a held frame, halved `level` times."""
-        if len(self._pyramids.get(row, ())) <= level:
-            self._pyramids[row] = images.pyramid(self.frames[row], level + 1)
-        return self._pyramids[row][level]
+        levels = self._pyramids[row]
+        if level not in levels:
+            levels.update(enumerate(images.pyramid(self.frames[row], level + 1)))
+        return levels[level]
 
     def advance(self, replaced: int) -> None:
         replaced = replaced if self.capacity < len(self.samples) else 0
@@ -47,9 +49,8 @@ class FramePool:
         self._replaced = replaced
         self.rows = self._order.take(np.arange(replaced, replaced + self.capacity), mode="wrap")
         wanted = set(self.rows.tolist())
-        for row in self.frames.keys() - wanted:
-            del self.frames[row]
-            self._pyramids.pop(row, None)
+        self.frames = {row: pixels for row, pixels in self.frames.items() if row in wanted}
+        self._pyramids = {row: self._pyramids.get(row, {}) for row in wanted}
         missing = sorted(wanted - self.frames.keys())
         loaded = map_ahead(lambda row: load_prepared(self.samples[row], self.how), missing)
         for row, (pixels, identity) in zip(missing, loaded, strict=True):

@@ -3,15 +3,16 @@
 import copy
 import math
 from collections import defaultdict
-from typing import cast
 
 import torch
 from torch import Tensor
-from torch.optim.swa_utils import PARAM_LIST, AveragedModel, get_ema_multi_avg_fn
 
 from specks.threads import keep_freed_memory
 from specks.training.data.pool import FramePool
 from specks.training.data.prefetch import Prefetcher
+from specks.training.engine.average import WeightAverage
+from specks.training.engine.cuda_graphs import GraphedModel
+from specks.training.engine.delayed import DelayedValue
 from specks.training.engine.distributed import DistributedContext
 from specks.training.engine.optimizers import optimizers_for, schedule_share, set_schedule
 from specks.training.engine.rehearsal import Rehearsal
@@ -23,10 +24,15 @@ _MOST_OVERFLOWS = 30  # After so many in a row, no loss scale will help: trainin
 
 
 def _step_dtype(spec: ModelSpec, device: torch.device) -> torch.dtype | None:
-    """Returns the 16-bit type that steps use, if any. A CPU's is too coarse for deep frames."""
+    """Returns the 16-bit type that steps use, if any. bfloat16 is too coarse for deep frames.
+
+    float16 can overflow, and to check for that a step must wait for the GPU.
+    """
+    is_shallow = spec.preparation.white == 255
     if device.type == "cuda":
-        return torch.float16
-    suits = spec.architecture.suits_cpu_bfloat16 and spec.preparation.white == 255
+        has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.bfloat16 if is_shallow and has_bfloat16 else torch.float16
+    suits = spec.architecture.suits_cpu_bfloat16 and is_shallow
     return torch.bfloat16 if suits and torch.cpu.get_capabilities().get("avx512_bf16") else None
 
 
@@ -41,26 +47,29 @@ class Learner:
     ) -> None:
         self.model, self.plan, self._device = model.to(context.device), plan, context.device
         self.sampler = plan.recipe.sampler(plan, pool, context.rank, context.world_size)
-        self.batches = Prefetcher(self.sampler)
+        self.batches = Prefetcher(self.sampler, self._device)
         # The new images must not move BatchNorm's statistics, on which lacking classes rely.
         model.train(rehearsal is None)
-        self._shared = context.wrap(model)
-        self._average = AveragedModel(model, multi_avg_fn=self._blend, use_buffers=True)
-        self.averaged = cast(Model, self._average.module).requires_grad_(False).eval()
+        has_one_gpu = self._device.type == "cuda" and context.world_size == 1
+        self._forward = (
+            GraphedModel(model, self.batches.wait) if has_one_gpu else context.wrap(model)
+        )
+        self._average = WeightAverage(model, plan.recipe.averaged_share)
+        self.averaged = self._average.module
         self.best = copy.deepcopy(self.averaged)
         self._loss = plan.spec.architecture.loss(model.network, plan).to(self._device)
+        self._weights = list(model.parameters())
         self._optimizers = optimizers_for(plan.recipe, model.network)
         self._dtype = _step_dtype(plan.spec, self._device)
         self._scaler = torch.amp.GradScaler(self._device.type, enabled=self._dtype == torch.float16)
-        self._overflows, self._rehearsal = 0, rehearsal
+        self._overflows, self._rehearsal, self._loss_value = 0, rehearsal, DelayedValue()
         keep_freed_memory()
 
-    def _blend(self, means: PARAM_LIST, current: PARAM_LIST, count: Tensor | int) -> None:
-        decay = 1 - 1 / (1 + self.plan.recipe.averaged_share * int(count))
-        get_ema_multi_avg_fn(decay)(means, current, count)
-
     def step(self, step: int, progress: float) -> float | None:
-        """Learns from one batch. Returns its loss, or None if it overflowed and was skipped."""
+        """Learns from one batch, and returns its loss. A GPU returns that of the step before.
+
+        It is None where there is none yet, or where the step overflowed and was skipped.
+        """
         recipe, sampler = self.plan.recipe, self.sampler
         set_schedule(
             self._optimizers,
@@ -71,17 +80,21 @@ class Learner:
             regularization=sampler.regularization(step),
             rate_share=recipe.rehearsal.rate_share if self._rehearsal else 1,
         )
-        batch = self.batches.batch(step, progress).to(self._device)
+        batch = self.batches.batch(step, progress)
+        batch = batch.map(lambda tensor: tensor.to(self._device, non_blocking=True))
         # An overflow in the forward pass also spoils running statistics, which are then put back.
         may_overflow = self._scaler.is_enabled()
         buffers = [*self.model.buffers(), *self._loss.buffers()] if may_overflow else []
         before = [buffer.clone() for buffer in buffers]
-        with torch.autocast(self._device.type, self._dtype, enabled=self._dtype is not None):
-            maps = self._shared(batch.pixels)
+        dtype = self._dtype
+        with torch.autocast(self._device.type, dtype, dtype is not None, cache_enabled=False):
+            maps = self._forward(batch.pixels)
         maps = batch.own_maps(maps, len(self.model.network.strides))
         loss, predictions = self._loss(maps, batch.targets)
         if self._rehearsal:
             loss = loss + self._rehearsal(self.model, step)
+        # Mining waits for a GPU's forward pass, which is short. The rest is queued unhindered.
+        sampler.observe(predictions, batch)
         self._scaler.scale(loss * recipe.loss_gain(self.plan.batch)).backward()
         if not self._update_weights():
             torch._foreach_copy_(buffers, before)
@@ -90,9 +103,8 @@ class Learner:
         self._overflows = 0
         if self._rehearsal:
             self._rehearsal.pull_back(self.model, schedule_share(recipe, progress))
-        self._average.update_parameters(self.model)
-        sampler.observe(predictions, batch)
-        return loss.item()
+        self._average.update()
+        return self._loss_value.exchange(loss)
 
     def _update_weights(self) -> bool:
         """Steps all the optimisers, or none if a gradient overflowed. Returns whether it did."""
@@ -100,7 +112,7 @@ class Learner:
             self._scaler.unscale_(optimizer)
         is_sound, limit = True, self.plan.recipe.max_gradient_norm
         if limit or self._scaler.is_enabled():
-            norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), limit or math.inf)
+            norm = torch.nn.utils.clip_grad_norm_(self._weights, limit or math.inf)
             is_sound = not self._scaler.is_enabled() or bool(norm.isfinite())
         for optimizer in self._optimizers:
             if is_sound:
@@ -121,7 +133,8 @@ class Learner:
         } | ({"rehearsal": self._rehearsal} if self._rehearsal else {})
 
     def state(self) -> dict[str, Tensor]:
-        memories = {"memory": self.sampler.memory, "prefetch_memory": self.batches.memory}
+        memories = {f"prefetch/{n}": own for n, own in enumerate(self.batches.memories)}
+        memories["memory"] = self.sampler.memory
         tensors = {name: torch.tensor(memory) for name, memory in memories.items()}
         for name, module in self._modules().items():
             tensors |= prefixed(module.state_dict(), f"{name}/")
@@ -133,8 +146,9 @@ class Learner:
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
         self.sampler.memory = tensors["memory"].numpy()
-        self.batches.memory = tensors["prefetch_memory"].numpy()
-        if scaler := section(tensors, "scaler/"):  # A run that began on a CPU has none.
+        ordered = section(tensors, "prefetch/")
+        self.batches.restore([ordered[str(n)].numpy() for n in range(len(ordered))])
+        if scaler := section(tensors, "scaler/"):  # Only a run in float16 has one.
             self._scaler.load_state_dict({key: value.item() for key, value in scaler.items()})
         for name, module in self._modules().items():
             module.load_state_dict(section(tensors, f"{name}/"))

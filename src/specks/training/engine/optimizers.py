@@ -51,20 +51,23 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         group = self.param_groups[0]
-        by_rows = defaultdict(list)
-        for weights in group["params"]:
-            gradient = weights.grad.permute(0, 2, 3, 1).reshape(len(weights), -1)
+        layers, momentum = group["params"], group["momentum"]
+        gradients = [own.grad.permute(0, 2, 3, 1).reshape(len(own), -1) for own in layers]
+        for weights, gradient in zip(layers, gradients, strict=True):
             if not self.state[weights]:
                 self.state[weights]["mean"] = torch.zeros_like(gradient)
-            mean = self.state[weights]["mean"].lerp_(gradient, 1 - group["momentum"])
-            matrix, ahead = _as_matrix(weights), gradient.lerp(mean, group["momentum"])
+        means = [self.state[weights]["mean"] for weights in layers]
+        # One call for all layers saves a GPU many small launches.
+        torch._foreach_lerp_(means, gradients, 1 - momentum)
+        torch._foreach_mul_(layers, 1 - group["lr"] * group["weight_decay"])
+        aheads, by_rows = torch._foreach_lerp(gradients, means, momentum), defaultdict(list)
+        for matrix, ahead in zip(map(_as_matrix, layers), aheads, strict=True):
             if len(matrix) > matrix.shape[1]:
                 matrix, ahead = matrix.T, ahead.T
             by_rows[len(matrix)].append((matrix, ahead))
         for pairs in by_rows.values():
             matrices, directions = zip(*pairs, strict=True)
-            for matrix, update in zip(matrices, orthogonalised(list(directions)), strict=True):
-                matrix.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=group["lr"])
+            torch._foreach_sub_(matrices, orthogonalised(list(directions)), alpha=group["lr"])
 
 
 def optimizers_for(recipe: Recipe, network: Network) -> list[torch.optim.Optimizer]:

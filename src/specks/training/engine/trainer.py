@@ -131,6 +131,7 @@ class Trainer:
             kept,
             finds_unknown=inputs.finds_unknown,
             held_out=inputs.sets.validation + inputs.sets.calibration,
+            on_gpu=self._context.device.type == "cuda",
         )
         parts = self._with_memory(Parts.stored_in(to_keep, tensors), inputs, plan)
         torch.default_generator.manual_seed(plan.seed)

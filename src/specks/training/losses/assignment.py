@@ -7,9 +7,7 @@ import torch
 from torch import Tensor
 
 from specks.runtime import outline_codes
-from specks.training.losses.box_losses import Overlap
 
-_TOP_CELLS, _SCORE_POWER, _IOU_POWER = 10, 0.5, 6
 # A head takes objects from 3 to 10 of its cells long, so that neighbouring heads overlap.
 _FEWEST_CELLS, _MOST_CELLS = 3.0, 10.0
 _SPINE_SHARE = 0.8  # The cells at a long object's ends see too little of its other end.
@@ -122,32 +120,3 @@ def assign_by_centre(grid: Grid, targets: Targets) -> tuple[Tensor, Tensor]:
         box, cell, cost = box[kept], cell[kept], cost[kept]
     won = _winners(targets.image[box], cell, cost, len(strides))
     return box[won], cell[won]
-
-
-def assign_task_aligned(
-    grid: Grid, targets: Targets, logits: Tensor, distances: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Box, cell and target confidence of each positive (Feng et al., 2021).
-
-    A box takes the ten cells in it that predict both its class and its extent best. `logits` is
-    (B, A, classes) and `distances` (B, A, 4).
-    """
-    box, cell = (grid.inside(targets.xyxy, 2) & ~targets.ignored[:, None]).nonzero(as_tuple=True)
-    image = targets.image[box]
-    iou = Overlap(grid.boxes(cell, distances[image, cell]), targets.xyxy[box]).iou
-    alignment = (
-        logits[image, cell, targets.class_id[box]].sigmoid() ** _SCORE_POWER * iou**_IOU_POWER
-    )
-    best_first = alignment.argsort(descending=True, stable=True)
-    best_first = best_first[box[best_first].argsort(stable=True)]
-    rank = torch.arange(len(box), device=box.device) - torch.searchsorted(
-        box, box
-    )  # `box` is sorted
-    top = best_first[rank < _TOP_CELLS]
-    won = top[_winners(image[top], cell[top], -iou[top], len(grid.strides))]
-    box, cell, iou, alignment = box[won], cell[won], iou[won], alignment[won]
-
-    def best_of_box(values: Tensor) -> Tensor:
-        return values.new_zeros(len(targets.xyxy)).scatter_reduce(0, box, values, "amax")[box]
-
-    return box, cell, alignment / best_of_box(alignment).clamp(min=1e-35) * best_of_box(iou)

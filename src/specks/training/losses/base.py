@@ -15,7 +15,7 @@ class Predictions(NamedTuple):
     grid: Grid
     logits: Tensor  # (B, A, classes)
     box_values: Tensor  # (B, A, ...)
-    inside: tuple[Tensor, ...]  # pairs each target's row with each cell that lies inside it
+    inside: Tensor  # (n, A): whether a cell lies inside a target
 
 
 class Loss(nn.Module):
@@ -29,11 +29,11 @@ class Loss(nn.Module):
         logits, box_values = cells[..., : self.classes], cells[..., self.classes :]
         height, width = (side * self.strides[0] for side in maps[0].shape[2:])
         grid = grid_for((width, height), self.strides, cells.device)
-        box, cell = grid.inside(targets.xyxy).nonzero(as_tuple=True)
-        counts, ignored = cells.new_ones(cells.shape[:2]), targets.ignored[box]
-        counts[targets.image[box[ignored]], cell[ignored]] = 0
-        loss = self.total(grid, logits, box_values, targets, counts)
-        return loss, Predictions(grid, logits, box_values, (box, cell))
+        inside = grid.inside(targets.xyxy)
+        ignored = (inside & targets.ignored[:, None]).float()
+        counts = cells.new_ones(cells.shape[:2]).index_add_(0, targets.image, ignored, alpha=-1)
+        loss = self.total(grid, logits, box_values, targets, counts.clamp_(min=0))
+        return loss, Predictions(grid, logits, box_values, inside)
 
     def total(
         self, grid: Grid, logits: Tensor, box_values: Tensor, targets: Targets, counts: Tensor

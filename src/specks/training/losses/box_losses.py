@@ -1,6 +1,7 @@
 """Losses between predicted and true boxes, each (n, 4) as x1, y1, x2, y2."""
 
 import math
+from functools import cached_property
 from typing import Literal
 
 import torch
@@ -25,8 +26,16 @@ class Overlap:
         shared = _area(shared_wh)
         self.union = _area(self.found_wh) + _area(self.true_wh) - shared + _EPSILON
         self.iou = shared / self.union
-        self.hull_wh = torch.maximum(found_high, true_high) - torch.minimum(found_low, true_low)
-        self._corner_errors = found - true
+        self._found, self._true = found, true
+
+    @cached_property
+    def hull_wh(self) -> Tensor:
+        found, true = self._found, self._true
+        return found[:, 2:].maximum(true[:, 2:]) - found[:, :2].minimum(true[:, :2])
+
+    @cached_property
+    def _corner_errors(self) -> Tensor:
+        return self._found - self._true
 
     @property
     def centre_errors(self) -> Tensor:
@@ -87,7 +96,8 @@ class BoxCriterion(nn.Module):
         self.kind, self.image_wh = kind, image_wh
         self.register_buffer("mean_iou_loss", torch.ones(()))
 
-    def forward(self, found: Tensor, true: Tensor) -> Tensor:
+    def forward(self, found: Tensor, true: Tensor, counts: Tensor) -> Tensor:
+        """`counts` is 1 for the boxes that have a part in the running mean, and 0 for the rest."""
         overlap = Overlap(found, true)
         match self.kind:
             case "ciou":
@@ -102,8 +112,8 @@ class BoxCriterion(nn.Module):
                 return overlap.wiou_loss()
         iou_loss = 1 - overlap.iou.detach()
         outlier = iou_loss / self.mean_iou_loss
-        if len(found):
-            self.mean_iou_loss.lerp_(iou_loss.mean(), _WISE_MOMENTUM)
+        change = ((iou_loss - self.mean_iou_loss) * counts).sum() / counts.sum().clamp(min=1)
+        self.mean_iou_loss += _WISE_MOMENTUM * change
         if self.kind == "wiou-v2":
             return outlier**_WISE_GAMMA * overlap.wiou_loss()
         return (

@@ -6,9 +6,10 @@ from torch.nn import functional
 
 from specks.networks.base import Network
 from specks.networks.yolo import BINS
-from specks.training.losses.assignment import Grid, Targets, assign_task_aligned
+from specks.training.losses.assignment import Grid, Targets
 from specks.training.losses.base import Loss
 from specks.training.losses.box_losses import BoxCriterion, BoxLoss
+from specks.training.losses.task_alignment import assign_task_aligned
 
 
 class YoloLoss(Loss):
@@ -22,18 +23,19 @@ class YoloLoss(Loss):
         self, grid: Grid, logits: Tensor, box_values: Tensor, targets: Targets, counts: Tensor
     ) -> Tensor:
         with torch.no_grad():
-            everywhere = self.distances(box_values.flatten(0, 1)).view(*logits.shape[:2], 4)
+            everywhere = self.distances(box_values.transpose(1, 2))
             box, cell, quality = assign_task_aligned(grid, targets, logits, everywhere)
-        image, true = targets.image[box], targets.xyxy[box]
+        place, true = targets.image[box] * len(grid.strides) + cell, targets.xyxy[box]
         quality = quality * targets.certainty[box]
-        wanted = torch.zeros_like(logits)
-        wanted[image, cell, targets.class_id[box]] = quality
-        counts[image, cell] = 1
+        wanted, is_positive = logits.new_zeros(logits.shape), (quality > 0).float()
+        answer = place * self.classes + targets.class_id[box]
+        wanted.view(-1).scatter_reduce_(0, answer, quality, "amax")
+        counts.view(-1).scatter_reduce_(0, place, is_positive, "amax")
         classified = functional.binary_cross_entropy_with_logits(
             logits, wanted, counts[..., None], reduction="sum"
         )
-        bins = box_values[image, cell]
-        located = self.criterion(grid.boxes(cell, self.distances(bins)), true)
+        bins = box_values.flatten(0, 1).index_select(0, place)
+        located = self.criterion(grid.boxes(cell, self.distances(bins)), true, is_positive)
         spread = distribution_focal_loss(bins.view(-1, 4, BINS), grid.distances(cell, true))
         total = 0.5 * classified + ((7.5 * located + 1.5 * spread) * quality).sum()
         return total / quality.sum().clamp(min=1)

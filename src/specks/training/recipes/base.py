@@ -25,6 +25,7 @@ OptimizerName = Literal["muon", "sgd", "adamw"]
 class Budget(NamedTuple):
     minutes: float | None
     epochs: int | None
+    on_gpu: bool = False
 
 
 class Batching(NamedTuple):

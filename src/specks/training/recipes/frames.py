@@ -28,6 +28,7 @@ class FrameRecipe(Recipe):
     size: int = Field(default=640, ge=64, le=4096)  # of the longer side
     batch: PositiveInt = 16
     epochs: PositiveInt = 100
+    validations: PositiveInt | None = None  # By default there is one after each epoch.
     warmup_epochs: NonNegativeFloat = 3
     warmup_momentum: Share = 0.8
     warmup_bias_rate: NonNegativeFloat = 0.1
@@ -73,7 +74,7 @@ class FrameRecipe(Recipe):
         return Warmup(steps, self.warmup_momentum, self.warmup_bias_rate)
 
     def validation_count(self, epochs: int | None) -> int:
-        return epochs or self.epochs
+        return self.validations or epochs or self.epochs
 
     def loss_gain(self, batch: int) -> float:
         return batch  # YOLOv8's learning rates are for a loss that is summed over the batch.
