@@ -33,7 +33,8 @@ def learner_on(device, data, **settings):
 
 
 @pytest.mark.parametrize("model", named_models())
-def test_every_model_learns_and_its_export_runs_on_a_cpu(shapes, tmp_path, model):
+def test_every_model_learns_and_its_export_runs_on_a_cpu(shapes, tmp_path, monkeypatch, model):
+    monkeypatch.setattr("specks.networks.pretrained.PretrainedSpeck.fetch_pretrained", lambda _: None)
     run = specks.train(shapes, tmp_path, model=model, epochs=60, device="cuda")
     assert "on cuda" in run.report.read_text("utf-8")
     assert map50(run, shapes) > 0.9
