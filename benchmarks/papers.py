@@ -5,6 +5,7 @@ REAL is a folder with bccd. The scores are kept in papers.json, and only missing
 
 import argparse
 import json
+import logging
 import math
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import replace
@@ -90,6 +91,7 @@ def key_of(request: TrainingRequest) -> str:
 
 
 def train(name: str, requests: list[TrainingRequest], steps: int, device: str) -> list[list[float]]:
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
     dataset = load_dataset(WORK / "data" / f"small-{name}")

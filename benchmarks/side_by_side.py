@@ -11,6 +11,7 @@ import torch
 
 from specks.datasets.dataset import Dataset
 from specks.evaluation.evaluate import score_detector
+from specks.progress import reported
 from specks.training.engine.distributed import join_processes
 from specks.training.engine.learner import Learner
 from specks.training.model import Model
@@ -34,7 +35,7 @@ def train_together(
         on_gpu = context.device.type == "cuda"
         streams = [torch.cuda.Stream() if on_gpu else None for _ in learners]
         with closing(learners[0].batches):
-            for step in range(steps):
+            for step in reported(range(steps), steps, dataset.path.name):
                 for learner, stream in zip(learners, streams, strict=True):
                     if on_gpu and step == 0:  # The weights were copied on the default stream.
                         torch.cuda.synchronize()

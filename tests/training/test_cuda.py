@@ -34,7 +34,9 @@ def learner_on(device, data, **settings):
 
 @pytest.mark.parametrize("model", named_models())
 def test_every_model_learns_and_its_export_runs_on_a_cpu(shapes, tmp_path, monkeypatch, model):
-    monkeypatch.setattr("specks.networks.pretrained.PretrainedSpeck.fetch_pretrained", lambda _: None)
+    monkeypatch.setattr(
+        "specks.networks.pretrained.PretrainedSpeck.fetch_pretrained", lambda _: None
+    )
     run = specks.train(shapes, tmp_path, model=model, epochs=60, device="cuda")
     assert "on cuda" in run.report.read_text("utf-8")
     assert map50(run, shapes) > 0.9
@@ -95,6 +97,27 @@ def test_fine_tuning_rehearses_the_classes_that_new_images_lack(run, shapes, tmp
     data = write_set(tmp_path / "data", {"train": 20, "val": 4}, discs)
     tuned = specks.train(data, tmp_path / "run", start_from=run, epochs=20, device="cuda")
     assert map50(tuned, shapes) > 0.9
+
+
+@pytest.mark.parametrize("model", ["yolov8n", "mbsim"])
+@pytest.mark.parametrize("recipe", ["fast", "yolov8"])
+def test_objects_beyond_the_reach_of_yolo_heads_are_found_whole(tmp_path, model, recipe):
+    def make(seed):
+        return scene(seed, 1600, 1600, count=1, radii=(550, 750))
+
+    data = write_set(tmp_path / "data", {"train": 16, "val": 6}, make)
+    frames = {
+        "size": 1600,
+        "batch": 2,
+        "optimizer": "muon",
+        "validations": 1,
+        "mosaic": 0,
+        "zoom": 0.2,
+    }
+    options = {} if recipe == "fast" else frames | {"warmup_bias_rate": 0}
+    settings = {"model": model, "recipe": recipe, "recipe_options": options}
+    run = specks.train(data, tmp_path / "run", epochs=60, device="cuda", **settings)
+    assert map50(run, data) > 0.9
 
 
 def test_a_nan_stops_the_run(shapes, tmp_path):

@@ -28,17 +28,9 @@ def models(
     """List the detectors, with their size and their speed on this machine."""
     size_wh, changes = _size(size), settings(options)
     gc.disable()  # it would sweep PyTorch's heap again and again, also while a model is timed
-    from specks.studies.cost import untrained_cost
-    from specks.training.catalogue import named_models, preset
+    from specks.studies.listing import Listing
 
-    known = named_models()
-    chosen = {name: preset(known, "model", name, changes) for name in names or known}
-    costs = {
-        name: untrained_cost(
-            name, parts, classes=classes, channels=1 if grey else 3, size_wh=size_wh
-        )
-        for name, parts in chosen.items()
-    }
+    costs = Listing(names or [], changes, classes, 1 if grey else 3, size_wh).costs()
     if json:
         print_json({"models": {name: asdict(cost) for name, cost in costs.items()}})
         return

@@ -1,6 +1,5 @@
 """YOLOv8n, and the parts that the three papers swap in."""
 
-import math
 from typing import Literal, Self
 
 import torch
@@ -55,14 +54,16 @@ class DecoupledHead(nn.Module):
     def __init__(self, inputs: int, *, finest: int, classes: int, stride: int) -> None:
         super().__init__()
 
-        def tower(width: int, outputs: int, bias: float) -> nn.Sequential:
+        def tower(width: int, outputs: int, bias: Tensor) -> nn.Sequential:
             last = nn.Conv2d(width, outputs, 1)
-            nn.init.constant_(last.get_parameter("bias"), bias)
+            last.get_parameter("bias").detach().copy_(bias)
             return nn.Sequential(Conv(inputs, width, 3), Conv(width, width, 3), last)
 
-        prior = 5 / classes / (640 / stride) ** 2  # five objects in a 640 px frame
-        self.classify = tower(max(finest, min(classes, 100)), classes, math.log(prior))
-        self.locate = tower(4 * BINS, 4 * BINS, 1.0)
+        prior = torch.tensor(5 / classes / (640 / stride) ** 2)  # five objects in a 640 px frame
+        self.classify = tower(max(finest, min(classes, 100)), classes, prior.log())
+        # Boxes start three strides wide. Even bins would give fifteen, which small objects barely
+        # overlap, and an object's weight in the loss is its IoU.
+        self.locate = tower(4 * BINS, 4 * BINS, (1 - torch.arange(BINS) / 2).repeat(4))
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.cat([self.classify(x), self.locate(x)], 1)

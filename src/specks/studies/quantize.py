@@ -12,7 +12,7 @@ from specks.files import StrPath, fingerprint, write_atomically
 from specks.runtime.detector import Detector, part_graphs
 from specks.runtime.session import MODEL_FILE, Session, read_model
 from specks.sources.reader import read_image
-from specks.studies.cost import latency_ms
+from specks.studies.latency import latency_ms
 from specks.threads import map_ahead
 from specks.training.export.exporter import MOST_LOST
 from specks.training.export.onnx_graph import export, with_card

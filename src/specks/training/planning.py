@@ -86,6 +86,22 @@ def _preparation(
     return Preparation(intensity_range=(0, white), **fields)
 
 
+def _within_reach(how: Preparation, objects: ObjectStats, longest_px: float) -> Preparation:
+    """Shrinks the frames further, if the large objects are longer than the model can learn."""
+    longest = max(objects.large, np.percentile(objects.sides.max(1), 99.5) / 1.15)
+    if (share := float(longest_px / (longest * objects.typical_scale(how)))) >= 1:
+        return how
+    log.warning(
+        "objects are up to %d px long, so this model sees the frames at a scale of %.2f. "
+        "Small objects may suffer; speck has no such limit",
+        longest,
+        longest_px / longest,
+    )
+    if how.long_side:
+        return how.model_copy(update={"long_side": int(how.long_side * share)})
+    return how.model_copy(update={"scale": how.scale * share})
+
+
 def _outlined(
     request: TrainingRequest,
     architecture: Architecture,
@@ -136,6 +152,8 @@ def make_plan(
     objects = objects if outlined else objects.as_boxes()
     every = list(dict.fromkeys([*samples, *held_out]))
     how = _preparation(request, recipe, every, objects, earlier, kept)
+    if not (kept and kept.is_lacking.any()):
+        how = _within_reach(how, objects, architecture.longest_px(in_crops=recipe.cuts_crops))
     scale, was_pruned = objects.typical_scale(how), bool(earlier and earlier.pruned)
     suited = architecture.options_for(
         objects, scale, trained=bool(earlier), pruned=was_pruned, pyramid=recipe.teaches_pyramids

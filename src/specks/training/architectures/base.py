@@ -1,5 +1,6 @@
 """What training and export ask of a detector."""
 
+import math
 from abc import abstractmethod
 from typing import TYPE_CHECKING, ClassVar
 
@@ -60,6 +61,10 @@ class Architecture(StrictModel):
         `pyramid` says whether the recipe can teach the levels of an image pyramid.
         """
         return {}
+
+    def longest_px(self, *, in_crops: bool) -> float:
+        """Returns the length of the longest object that it can learn, from crops or from frames."""
+        return math.inf
 
     def crop_side(self, large_px: float) -> float:
         """Returns the side of a crop with room for a large object and some context."""

@@ -21,6 +21,10 @@ class YoloArchitecture(YoloOptions, Architecture):
     def loss(self, network: Network, plan: Plan) -> Loss:
         return YoloLoss(network, plan.input_wh, self.box_loss)
 
+    def longest_px(self, *, in_crops: bool) -> float:
+        # A head reaches 480 px each way. The largest crops, as tiles, overlap by 384 px.
+        return 384 if in_crops else 832
+
     def crop_side(self, large_px: float) -> float:
         if self.pools_globally:  # It will detect on tiles of this size, which must overlap.
             return min(max(3 * large_px, 192), 640)

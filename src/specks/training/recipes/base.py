@@ -76,6 +76,7 @@ class Recipe(StrictModel):
     focal_loss: FocalLossSettings = FocalLossSettings()
 
     teaches_outlines: ClassVar[bool] = False
+    cuts_crops: ClassVar[bool] = False
     teaches_pyramids: ClassVar[bool] = False
     can_paint: ClassVar[bool] = False  # whether its sampler paints defects
     forget: bool = False  # whether fine-tuning takes only the weights from the earlier run

@@ -63,7 +63,7 @@ class CropRecipe(Recipe):
 
     painting: PaintingSettings = PaintingSettings()
 
-    teaches_pyramids = teaches_outlines = can_paint = True
+    cuts_crops = teaches_pyramids = teaches_outlines = can_paint = True
 
     # A crop's edge stands in for the frame's, so that an object which the frame cuts is found.
     min_visible: Share = 0.4  # An object with less of it in the crop is ignored.
