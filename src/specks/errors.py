@@ -22,6 +22,7 @@ _EXTRAS = {
         "filelock",
         "huggingface_hub",
         "onnx",
+        "platformdirs",
         "safetensors",
         "timm",
         "torch",

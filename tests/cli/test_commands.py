@@ -144,7 +144,8 @@ def test_a_stopped_training_resumes(shapes, tmp_path, how):
     assert specks(*arguments, "--resume").stdout.strip() == str(tmp_path / "run/model.onnx")
 
 
-def test_models_lists_size_and_latency():
+def test_models_lists_size_and_latency(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     (listing,) = json_lines(specks("models", "speck", "yolov8n", "--size=64x128", "--json"))
     yolo = listing["models"]["yolov8n"]
     assert yolo["gflops"] == pytest.approx(8.1 * 64 * 128 / 640**2, rel=0.02)
