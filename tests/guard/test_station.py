@@ -23,6 +23,9 @@ from specks.line.records.database import Database
 from specks.settings import read_settings
 from specks.sources.reader import read_image
 
+# With this, nothing is written to the store after a pass is answered.
+NO_SAMPLE = "deadline_ms = 3000\n[keep]\npasses = 0"
+
 
 def ask_anyway(robot, number=77):
     robot.write(0, 0)
@@ -124,7 +127,7 @@ def test_no_pass_outlives_its_request(start, frames):
 
 
 def test_records_that_cannot_be_written_are_a_fault_and_are_written_later(start, frames):
-    live, robot = start(frames.clean)
+    live, robot = start(frames.clean, top=NO_SAMPLE)
     database = live.station.recorder.database
     with closing(sqlite3.connect(database.path)) as other:
         other.execute("BEGIN IMMEDIATE")
@@ -192,7 +195,7 @@ def test_a_request_that_stands_at_a_restart_is_stale(start, frames):
 
 def test_a_store_made_immutable_is_a_fault_and_no_crash(station_file, frames, tmp_path):
     address, store = Address("127.0.0.1", free_port()), tmp_path / "records"
-    file = station_file(frames.clean, plc=f'listen = "{address}"')
+    file = station_file(frames.clean, top=NO_SAMPLE, plc=f'listen = "{address}"')
     probe = write(tmp_path / "probe", "")
     if not shutil.which("chattr") or subprocess.call(["chattr", "+i", probe]):
         pytest.skip("needs the right to make files immutable")
