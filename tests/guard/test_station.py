@@ -140,7 +140,7 @@ def test_records_that_cannot_be_written_are_a_fault_and_are_written_later(start,
 
 
 def test_frames_that_cannot_be_written_stop_the_station_until_they_are(start, frames, tmp_path):
-    live, robot = start(frames.dirty, frames.clean)
+    live, robot = start(frames.dirty, frames.clean, top=NO_SAMPLE)
     blocker = write(tmp_path / "records/frames", "a file in the folder's place")
     robot.ask()
     eventually(live.station.trouble)

@@ -114,7 +114,7 @@ class History:
     def __init__(self, recorder: Recorder, handshake: Handshake) -> None:
         self._recorder, self._handshake = recorder, handshake
         self.latest: Inspection | None = None
-        self.revision = time.time()  # This changes with each review, so all screens follow.
+        self.revision = time.time()  # This changes with an entry, so that all screens follow.
         # For each product, active and shadow model, this counts the pairs of their verdicts.
         self.comparisons: dict[tuple[int, str, str], Counter[tuple[str, str]]] = {}
 
@@ -149,9 +149,12 @@ class History:
             log.warning("request %d: fault %d, %s", request.number, result.fault, result.cause)
         return self.latest
 
+    def _revised(self) -> None:
+        self.revision = max(time.time(), self.revision + 1e-3)
+
     def review(self, entry_id: int, finding: int, review: Review | None) -> None:
         self._recorder.database.review(entry_id, finding, review)
-        self.revision = max(time.time(), self.revision + 1e-3)
+        self._revised()
 
     def attach_shadow(self, inspection: Inspection, model: str, result: InspectionResult) -> None:
         """Adds a shadow model's result to what `conclude` returned. Any thread may call this."""
@@ -162,5 +165,7 @@ class History:
         self._recorder.add_shadow(entry.id, entry.time, _SHADOW.dump_python(shadow))
         verdicts = self.comparisons.setdefault((entry.product or 0, entry.model, model), Counter())
         verdicts[entry.outcome, shadow.verdict] += 1
-        if entry.outcome == "pass" and shadow.verdict != "pass":
-            self._recorder.archive.offer(entry.id, entry.time, frames)
+        if shadow.verdict != entry.outcome:
+            if entry.outcome == "pass":
+                self._recorder.archive.offer(entry.id, entry.time, frames)
+            self._revised()

@@ -1,4 +1,7 @@
-"""The page's downloads. Each runs in a process of its own, and imports only what it needs."""
+"""The page's downloads, each of which runs in a process of its own.
+
+This stands outside the page's package, so that such a process need not import the station.
+"""
 
 import json
 import tempfile

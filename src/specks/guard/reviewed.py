@@ -40,7 +40,7 @@ def _judged(entry: LogEntry, cameras: Collection[int]) -> Iterator[tuple[int, st
     """Yields each camera with its frame's kind and labels, or with the reason to leave it out."""
     seen: dict[int, list[tuple[int, dict]]] = {}
     for index, finding in enumerate(findings_to_review(entry)):
-        for sighting in finding, *finding["also"]:
+        for sighting in finding, *finding.get("also", ()):
             seen.setdefault(sighting["camera"], []).append((index, sighting))
     # Where no model saw anything, a frame is known to be good only if its whole part is.
     is_good = review_of(entry) == "false" or not seen

@@ -51,6 +51,7 @@ class ProcessDownload(Response):
         failure = "it failed, and the station's log says why"
         outcome = json.loads(await output.readline() or json.dumps({"error": failure}))
         if "error" in outcome:
+            await process.wait()
             return PlainTextResponse(outcome["error"].encode(errors="backslashreplace"), 503)
 
         async def content() -> AsyncIterator[bytes]:

@@ -105,7 +105,7 @@ async function fetched(source, fallback) {
   if (!source) return bare("This stop is not on record yet, so it has no picture.");
   try {
     const part = await api(`inspections/${source}`, "GET", undefined, LOAD_MS);
-    if (!part.id) return fetched(null, part);
+    if (!part.id) return { part: { ...part, findings: [], trouble: "No picture. The store was out of order." } };
     if (!part.layout || identity(part) === identity(shown)) return { part };
     const view = element("img", { id: "view", src: `/api/inspections/${part.id}/view.jpg`, alt: "The whole part" });
     await view.decode();
