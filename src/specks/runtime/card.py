@@ -53,7 +53,7 @@ class SecondLookSettings(StrictModel):
     classes: tuple[str, ...] = ()  # It judges only these, of which it has seen true examples.
     min_confidence: float = Field(default=0.05, ge=0, le=1)  # It judges no fainter candidate.
     side: PositiveInt = 48  # of the classifier's input
-    context: PositiveFloat = 1.4  # A crop is this many times as wide as its box is long.
+    context: PositiveFloat = 1.25  # A crop is this many times as wide as its box is long.
     least_window_px: PositiveFloat = 32  # The crop of a smaller box still shows this much.
     most_crops: PositiveInt = 192  # The classifier sees no more than this for one frame.
 

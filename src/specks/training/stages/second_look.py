@@ -21,6 +21,7 @@ from specks.runtime.card import SecondLookSettings
 from specks.runtime.detector import Detector
 from specks.runtime.second_look import SecondLook
 from specks.runtime.session import Session
+from specks.training.data.object_stats import ObjectStats
 from specks.training.engine.optimizers import Muon
 from specks.training.export.onnx_graph import traced
 from specks.training.model import ModelSpec
@@ -173,6 +174,8 @@ def train_second_look(
     if not all(candidates):
         log.info("no second look: the detector raises no false alarm to learn from")
         return None
+    scarcity = max(ObjectStats.of(training).scarcity, 0.1) if is_common.any() else 1
+    recipe = recipe.model_copy(update={"resampled_share": scarcity * recipe.resampled_share})
     sampler = CandidateSampler(candidates, spec, recipe, optics or CropRecipe(), rng)
     del candidates  # The sampler has its own copy.
     with torch.random.fork_rng(devices=[]):

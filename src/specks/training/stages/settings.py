@@ -23,9 +23,11 @@ class SecondLookRecipe(StrictModel):
     width: PositiveInt = 32
     batch: PositiveInt = 96
     false_share: Share = 0.5
-    painted: PositiveInt = 8  # in each batch, so that what is unlike both sides is not cleared
+    painted: PositiveInt = 3  # in each batch, so that what is unlike both sides is not cleared
     mining: NonNegativeFloat = 6  # A mistake is drawn up to this many times more often.
-    resampled_share: Share = 0.6  # These crops are zoomed, and turned by any angle.
+    # These crops are zoomed, and turned by any angle, if the objects are few. With many objects
+    # that only costs sharpness, so the share falls to a tenth of this.
+    resampled_share: Share = 0.6
     zoom: Share = 0.1
     shift_px: NonNegativeInt = 2
     learning_rate: PositiveFloat = 0.01
