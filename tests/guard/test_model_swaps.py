@@ -88,7 +88,8 @@ def test_a_bad_file_changes_nothing_and_says_why_also_after_a_restart(line, vari
             station.products.load(0)
         assert (product.active.sha256, product.error) == (old, str(refusal.value))
     assert plc.ask().verdict == Verdict.REJECT
-    _, product, _ = line()
+    station, product, _ = line()
+    station.products.drop_shadow(0)  # This settles nothing about the model file.
     assert product.active.sha256 == old
     assert "refused" in product.error
 
@@ -140,6 +141,10 @@ def test_a_shadow_is_only_recorded_until_it_is_promoted(line, lenient):
 def test_a_model_with_other_classes_takes_over_by_way_of_the_shadow(line, variant):
     _, product, _ = line(watch="true")
     other = variant(class_names=["disc", "cap"])
+    product.shadow_file.write_text("not a model")
+    eventually(lambda: product.error)
+    product.shadow_file.unlink()
+    eventually(lambda: not product.error)
     product.shadow_file.write_bytes(other)
     eventually(lambda: product.shadow)
     product.shadow_file.replace(product.file)

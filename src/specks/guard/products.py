@@ -42,9 +42,14 @@ class Product:
     file: Path
     active: LoadedModel
     shadow: LoadedModel | None = None
-    error: str | None = None  # This says why the last change of a model was refused.
+    refusals: dict[Path, str] = field(default_factory=dict)  # why each of its files was refused
     tried: set[str] = field(default_factory=set)  # SHA-256 of the models that it has had
     versions: dict[Path, Version] = field(default_factory=dict)  # of its files, when last read
+
+    @property
+    def error(self) -> str | None:
+        """This says why its model file or its shadow file was refused, until that is settled."""
+        return "\n".join(list(self.refusals.values())) or None
 
     @property
     def shadow_file(self) -> Path:
@@ -108,7 +113,7 @@ class Products:
         product = Product(number, settings.name, cameras, threshold, file, model)
         product.versions = {file: version, product.shadow_file: None}
         if kept == refused:
-            product.error = f"{file} was refused before the restart; load it again to see why"
+            product.refusals[file] = f"{file} was refused before the restart; load it to see why"
             log.warning("%s", product.error)
         self._activate(product, model)
         return product
@@ -139,16 +144,17 @@ class Products:
         )
 
     @contextmanager
-    def _changing(self, number: int) -> Iterator[Product]:
+    def _changing(self, number: int, *, of_shadow: bool) -> Iterator[Product]:
         product = self[number]
+        file = product.shadow_file if of_shadow else product.file
         with self._lock:
             try:
                 yield product
             except SpecksError as error:
-                product.error = str(error)
+                product.refusals[file] = str(error)
                 log.warning("product %d keeps its models: %s", number, error)
                 raise
-            product.error = None
+            product.refusals.pop(file, None)
 
     def _read(self, product: Product, file: Path) -> bytes:
         product.versions[file] = version = _version(file)
@@ -195,20 +201,21 @@ class Products:
 
         `as_shadow` loads its `shadow_file`, whose results are only recorded.
         """
-        with self._changing(number) as product:
+        with self._changing(number, of_shadow=as_shadow) as product:
             (self._load_shadow if as_shadow else self._load_active)(product)
 
     def promote(self, number: int) -> None:
         """The shadow takes over, also across restarts, until the model file is loaded again."""
-        with self._changing(number) as product:
+        with self._changing(number, of_shadow=True) as product:
             if (shadow := product.shadow) is None:
                 raise SpecksError(f"product {number} has no shadow model")
             self._keep_copy(product, _PROMOTED, self._read(product, product.file), shadow)
             self._activate(product, shadow)
+            product.refusals.clear()
 
     def drop_shadow(self, number: int) -> None:
         """The shadow stops until its file changes or the station restarts."""
-        with self._changing(number) as product:
+        with self._changing(number, of_shadow=True) as product:
             product.shadow = None
 
     def _follow(self, product: Product, file: Path, version: Version) -> None:
@@ -216,7 +223,8 @@ class Products:
             if version == product.versions[file] or version != _version(file):
                 return
             if version is None and file == product.shadow_file:
-                product.versions[file], product.shadow = None, None
+                product.versions[file] = None
+                self.drop_shadow(product.number)
             else:
                 self.load(product.number, as_shadow=file == product.shadow_file)
 

@@ -142,8 +142,9 @@ class GuardStation:
                 self._run_shadow(shadow, inspection, grabs)
 
     def run(self, stop: threading.Event) -> None:
+        watching = threading.Thread(target=self.products.watch, args=(stop,), daemon=True)
         if self.settings.watch_models:
-            threading.Thread(target=self.products.watch, args=(stop,), daemon=True).start()
+            watching.start()
         while not stop.is_set():
             self._change_over(self.handshake.picked_product)
             if not self._hangs():  # The heartbeat stands still while an inspection hangs.
@@ -162,3 +163,5 @@ class GuardStation:
                     self._idle.set()
                 self._beat()
                 self.handshake.finished(request)
+        if self.settings.watch_models:
+            watching.join()  # It may be writing to the store.
