@@ -201,3 +201,17 @@ def test_any_training_frame_fits_its_own_view(shape, colour, white, count, top):
     frames = [rng.integers(0, top * white + 1, shape + colour, dtype) for _ in range(count)]
     normal = learn(frames, white=white)
     assert all(0 <= fit(normal, frame, white=white).distance <= 1 for frame in frames)
+
+
+def test_a_blank_frame_is_a_fault_even_if_some_training_frames_were_nearly_blank():
+    def board(seed, share):
+        squares = np.random.default_rng(seed).random((32, 32)) < share
+        squares[9, 9] = True
+        return np.kron(np.where(squares, 0, 255), np.ones((12, 12))).astype(np.uint8)
+
+    frames = [board(seed, share) for seed, share in enumerate([0] * 3 + [0.1, 0.3, 0.5] * 12)]
+    normal = learn(frames)
+    assert not any(fault(normal, frame) for frame in frames)
+    for level in (120, 200, 255):
+        blank = np.full_like(frames[0], level)
+        assert fault(normal, blank) and fault(normal, noisy(blank))

@@ -37,6 +37,7 @@ _BySymptom = Annotated[
 _Size = tuple[PositiveInt, PositiveInt]
 _RELATIVE_TO_THE_MEAN = [cells.SHADE, cells.CONTRAST, *cells.DETAIL]
 _LEFT_BY_BLUR = 0.1  # Even a heavy blur leaves this share of a zone's contrast.
+_BLANK = "shows almost nothing: it is covered, or the part is not there"
 _PARTS = (
     ("top left", "top", "top right"),
     ("left", "middle", "right"),
@@ -71,6 +72,10 @@ class NormalView(StrictModel):
         distances[sizes < sizes.max(), : len(OVERALL)] = 0
 
         worst = distances.max(0)
+        # A few nearly empty training frames widen every limit, but must not let a blank one pass.
+        strongest = frame.values[:, cells.CONTRAST].max() - usual[:, cells.CONTRAST].mean()
+        if worst.max() <= 1 < (blankness := strongest / np.log(_LEFT_BY_BLUR)):
+            return ViewFit(float(blankness), "unfamiliar", f"the view {_BLANK}")
         # One cause has several symptoms. The first in the list that shows says the most about it.
         named = int((worst >= min(worst.max(), 1)).argmax())
         struck = zones[distances[:, named] >= min(worst[named], 1)].any(0)
@@ -78,7 +83,7 @@ class NormalView(StrictModel):
         contrast = mean_change(values, usual, zones)[:, cells.CONTRAST]
         if kind == "blurred" and (is_blank := contrast < np.log(_LEFT_BY_BLUR)).any():
             kind, struck = "unfamiliar", zones[is_blank].any(0)
-            wording = "shows almost nothing: it is covered, or the part is not there"
+            wording = _BLANK
         return ViewFit(max(float(worst.max()), 0), kind, f"{_place(struck, inspected)} {wording}")
 
 
