@@ -138,7 +138,7 @@ class Products:
         if product.shadow and product.shadow.sha256 == model.sha256:
             product.shadow = None
         log.info(
-            "product %d runs %s (%.12s), stopping on a confidence of %.3g or more; %s",
+            "product %d runs %s (%.12s), stopping on a confidence of %g or more; %s",
             *(product.number, model.name, model.sha256, model.inspector.threshold),
             _false_stops_promised(product),
         )
