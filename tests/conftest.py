@@ -1,12 +1,17 @@
 import os
 import shutil
+import signal
+import sys
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 from hypothesis import settings
 from support import STORED, write_set
 
 import specks
+from specks.cli import main
+from specks.progress import log
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # Each worker has one core, and idle OpenMP threads spin.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -31,6 +36,30 @@ def run(tmp_path_factory):
 @pytest.fixture(scope="session")
 def detector(run):
     return specks.Detector.load(run)
+
+
+@pytest.fixture
+def command_here(monkeypatch, capsys):
+    """Runs a command in this process, which saves the seconds that importing PyTorch takes.
+
+    `code` is the exit code to expect, or several.
+    """
+
+    def run(*arguments, code=0):
+        capsys.readouterr()
+        with monkeypatch.context() as patch, pytest.raises(SystemExit) as ended:
+            patch.setattr(sys, "argv", ["specks", *map(str, arguments)])
+            patch.setattr(signal, "signal", lambda *_: None)
+            patch.setattr(log, "handlers", [])
+            patch.setattr(log, "propagate", True)
+            main()
+        said = capsys.readouterr()
+        assert ended.value.code in np.ravel(code), said.err
+        return said
+
+    level = log.level
+    yield run
+    log.setLevel(level)
 
 
 @pytest.fixture

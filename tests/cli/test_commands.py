@@ -1,6 +1,5 @@
 import csv
 import json
-import shutil
 import signal
 import subprocess
 import sys
@@ -33,8 +32,8 @@ def test_help_loads_no_heavy_library():
         "models --size big",
     ],
 )
-def test_wrong_usage_exits_with_2(arguments):
-    assert specks(*arguments.split(), code=2).stdout == ""
+def test_wrong_usage_exits_with_2(command_here, arguments):
+    assert command_here(*arguments.split(), code=2).out == ""
 
 
 def test_a_missing_extra_gives_the_line_that_installs_it():
@@ -129,9 +128,8 @@ def test_simulated_frames_convert_and_split_without_being_changed(tmp_path):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 @pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
-def test_a_stopped_training_resumes(shapes, tmp_path, how):
-    data = shutil.copytree(shapes, tmp_path / "data")
-    arguments = "train", data, "--out", tmp_path / "run", "--epochs=20"
+def test_a_stopped_training_resumes(shapes, tmp_path, command_here, how):
+    arguments = "train", shapes, "--out", tmp_path / "run", "--epochs=5"
     listening = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # background jobs ignore it
     with subprocess.Popen(
         command(*arguments), stderr=subprocess.PIPE, text=True, preexec_fn=listening
@@ -141,12 +139,12 @@ def test_a_stopped_training_resumes(shapes, tmp_path, how):
         training.send_signal(getattr(signal, how))
         said = training.communicate()[1]
     assert how == "SIGKILL" or (training.returncode, "--resume" in said) == (1, True)
-    assert specks(*arguments, "--resume").stdout.strip() == str(tmp_path / "run/model.onnx")
+    assert command_here(*arguments, "--resume").out.strip() == str(tmp_path / "run/model.onnx")
 
 
-def test_models_lists_size_and_latency(tmp_path, monkeypatch):
+def test_models_lists_size_and_latency(tmp_path, monkeypatch, command_here):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    (listing,) = json_lines(specks("models", "speck", "yolov8n", "--size=64x128", "--json"))
+    listing = json.loads(command_here("models", "speck", "yolov8n", "--size=64x128", "--json").out)
     yolo = listing["models"]["yolov8n"]
     assert yolo["gflops"] == pytest.approx(8.1 * 64 * 128 / 640**2, rel=0.02)
     assert yolo["file_mb"] == pytest.approx(4e-6 * yolo["parameters"], rel=0.02)

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import onnx
 import pytest
-from support import scene, specks
+from support import scene
 
 from specks import Detector, SpecksError, evaluate
 from specks.datasets.load import load_dataset
@@ -15,14 +15,14 @@ from specks.training.export.onnx_graph import export
 from specks.training.export.quantization import quantized, rewritten
 
 
-def test_the_int8_file_is_smaller_and_finds_the_same(run, shapes, tmp_path):
+def test_the_int8_file_is_smaller_and_finds_the_same(run, shapes, tmp_path, command_here):
     out = tmp_path / "small.onnx"
-    result = json.loads(specks("quantize", run.path, shapes, "--out", out, "--json").stdout)
+    result = json.loads(command_here("quantize", run.path, shapes, "--out", out, "--json").out)
     assert result["int8"]["map50"] == evaluate(out, shapes).overall["map50"] > 0.97
     assert out.stat().st_size / 1e6 == result["int8"]["file_mb"] < 0.6 * result["float"]["file_mb"]
     assert "QuantizeLinear" in {node.op_type for node in onnx.load(out).graph.node}
     assert len(Detector.load(out)(scene(77, 333, 205, count=9)[0])) == 9
-    assert "exists" in specks("quantize", run.path, shapes, "--out", out, code=1).stderr
+    assert "exists" in command_here("quantize", run.path, shapes, "--out", out, code=1).err
 
 
 def test_nothing_is_written_when_accuracy_falls(run, shapes, tmp_path, monkeypatch):

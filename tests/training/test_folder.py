@@ -7,7 +7,7 @@ import pytest
 from support import scene, write, write_set
 
 import specks
-from specks.training.engine import trainer
+from specks.training.engine import inputs
 from specks.training.storage import load_weights
 
 QUICK = {"epochs": 2, "recipe_options": {"batch": 4}}
@@ -34,7 +34,7 @@ def test_a_kill_at_each_stage_of_an_overwrite_resumes_to_the_new_run(
         return call
 
     with monkeypatch.context() as patch:
-        for owner, name in ((os, "replace"), (os, "unlink"), (trainer, "load_dataset")):
+        for owner, name in ((os, "replace"), (os, "unlink"), (inputs, "load_dataset")):
             patch.setattr(owner, name, watched(getattr(owner, name)))
         wanted = specks.train(other, folder, overwrite=True, **QUICK).model.read_bytes()
     states = {

@@ -11,7 +11,6 @@ from support import specks as run_specks
 
 import specks
 from specks import boxes
-from specks.cli import main
 from specks.datasets.load import load_dataset
 from specks.files import fingerprint
 from specks.studies.quantize import quantize
@@ -136,15 +135,12 @@ def test_a_run_on_good_frames_alone_resumes_exactly(shapes, given, tmp_path, mon
         ([], "give DATA, --good, or both"),
     ],
 )
-def test_bad_input_is_named(shapes, given, tmp_path, monkeypatch, capsys, arguments, words):
+def test_bad_input_is_named(shapes, given, tmp_path, monkeypatch, command_here, arguments, words):
     for seed in range(2):
         write(tmp_path / "few" / f"{seed}.png", clean(seed))
     arguments = [
         own.replace("DATA", str(shapes)).replace("GOOD", str(given["good"])) for own in arguments
     ]
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", ["specks", "train", *arguments, "--out", "run"])
-    with pytest.raises(SystemExit) as ended:
-        main()
-    assert ended.value.code and words in capsys.readouterr().err
+    assert words in command_here("train", *arguments, "--out", "run", code=(1, 2)).err
     assert not (tmp_path / "run").exists()
