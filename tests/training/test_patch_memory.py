@@ -157,7 +157,7 @@ def test_fetching_is_announced_and_its_failure_says_what_to_do(monkeypatch, capl
     monkeypatch.setattr(dinov2, "snapshot_download", unreachable)
     with (
         caplog.at_level(logging.INFO, "specks"),
-        pytest.raises(SpecksError, match=r"(?s)no route.*--backbone"),
+        pytest.raises(SpecksError, match=r"(?s)no route.*--good-weights"),
     ):
         dinov2.load_dinov2(None, 9)
     assert "fetching facebook/dinov2-small" in caplog.text
