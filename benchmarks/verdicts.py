@@ -74,7 +74,7 @@ def bags() -> None:
         return np.random.default_rng([99, *seed])
 
     if not (data := WORK / "data/bags").exists():
-        simulate(data, 120)
+        simulate(data, 80)
     if not (good := WORK / "data/good-bags").exists():
         simulate_good(good, given.good_bags)
     detector = trained("bags", data, good, 10)
@@ -112,7 +112,7 @@ if __name__ == "__main__":
     parser.add_argument("real", type=Path)
     parser.add_argument("jobs", nargs="+")
     parser.add_argument("--epochs", type=int, help="in place of each job's minutes")
-    parser.add_argument("--good-bags", type=int, default=600)
+    parser.add_argument("--good-bags", type=int, default=300)
     given = parser.parse_args()
     for job in given.jobs:
         bags() if job == "bags" else real_set(job)

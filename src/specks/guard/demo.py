@@ -26,7 +26,7 @@ _BAGS: dict[str, list[int] | str] = {
     "a filing": [foreign.FILING],
     "another clean bag": [],
     "a staple, a wire and an insect": [foreign.STAPLE, foreign.WIRE, foreign.INSECT],
-    "a bottle cap, which training never saw": "cap",
+    "a pebble, which training never saw": "pebble",
 }
 _STATION = {
     "model": "run/model.onnx",
@@ -48,7 +48,7 @@ def _write_station(out: Path) -> Path:
     """Each bag has three overlapping views, as in the paper."""
     (width, height), pitch = _VIEW, round(_PITCH_MM * bags.PX_PER_MM)
     for number, objects in enumerate(_BAGS.values()):
-        rng, size = np.random.default_rng([1, number]), (width, height + 2 * pitch)
+        rng, size = np.random.default_rng([3, number]), (width, height + 2 * pitch)
         if isinstance(objects, str):
             bag = unfamiliar.scene(objects, rng, size)[0]
         else:

@@ -29,7 +29,6 @@ from specks.training.stages.false_stops import keep_budget, unknown_scales
 from specks.training.storage import NEVER, Thresholds
 
 _EVEN_ODDS = 0.5
-_VIEW_MARGIN = 1.02
 
 
 class Searched(NamedTuple):
@@ -117,11 +116,15 @@ class Calibration:
 
     def _with_good_views(self, card: ModelCard) -> ModelCard:
         """Widens the view check a little, so that it accepts the good frames."""
-        normal, most = card.appearance, self.plan.recipe.calibration.most_view_distance
-        distances = [_VIEW_MARGIN * own.fit.distance for own in self.good if own.fit]
+        normal, settings = card.appearance, self.plan.recipe.calibration
+        most, distances = (
+            settings.most_view_distance,
+            (own.fit.distance for own in self.good if own.fit),
+        )
+        widened = [min(settings.view_margin * own, most) for own in distances if own <= most]
         sizes = [(own.sample.width, own.sample.height) for own in self.good]
         changes = {
-            "limit": max([normal.limit, *(own for own in distances if own <= most)]),
+            "limit": max([normal.limit, *widened]),
             "smallest_wh": tuple(np.min([normal.smallest_wh, *sizes], 0).tolist()),
             "largest_wh": tuple(np.max([normal.largest_wh, *sizes], 0).tolist()),
         }

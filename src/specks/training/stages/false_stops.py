@@ -64,12 +64,13 @@ def _scale(
     `highest` has each good frame's highest measure. Its tail is extended by an exponential, and
     the log-odds rise by `unit` wherever good frames become e times rarer.
     """
-    start = np.quantile(highest, 1 - settings.tail_share)
+    tail = min(settings.tail_share, len(highest) ** -0.5)  # More frames show more of the far end.
+    start = np.quantile(highest, 1 - tail)
     excess, prior = highest[highest > start] - start, settings.prior_frames
     # The median keeps a defect among the good frames from flattening the scale.
     seen = np.median(excess) / math.log(2) if len(excess) else 0
     spread = (len(excess) * seen + prior * usual_spread) / (len(excess) + prior)
-    level = max(start + spread * math.log(max(settings.tail_share / share, 1)), least)
+    level = max(start + spread * math.log(max(tail / share, 1)), least)
     gain = settings.unit / spread
     return Scale(gain=gain, offset=log_odds(anchor) - gain * level)
 

@@ -47,11 +47,12 @@ class PatchMemoryRecipe(StrictModel):
 class CalibrationSettings(StrictModel):
     time_share: Share = 0.4  # At most this much of a budget in minutes is set aside for it.
     # Good frames may widen the view check this far. One that strays further counts as a stop.
-    most_view_distance: float = Field(default=1.5, ge=1)
+    most_view_distance: float = Field(default=1.6, ge=1)
+    view_margin: float = Field(default=1.2, ge=1)  # This leaves the budget to the findings.
     # The highest scores of good frames are taken to thin out exponentially.
     tail_share: float = Field(default=0.25, gt=0, le=1)
     # These spreads of that tail are believed as much as a few frames.
-    painted_spread: PositiveFloat = 0.5
+    painted_spread: PositiveFloat = 0.25
     memory_spread: PositiveFloat = 0.06
     unit: PositiveFloat = 0.5  # This is about the spread of the known classes' log-odds.
     prior_frames: PositiveFloat = 2
