@@ -122,7 +122,7 @@ def _download(page: str, received: Synchronized) -> None:
             ["reviewed.zip", f"inspections.csv?start={time.time() - 86400}"]
         ):
             with web.stream("GET", path) as response:
-                for chunk in response.iter_raw():
+                for chunk in response.raise_for_status().iter_raw():
                     received.value += len(chunk)
 
 
@@ -144,6 +144,9 @@ def browsing(count: int = 500, cycle_s: float = 0.5) -> None:
         for name, started in ("nobody", []), ("browsing and downloading", users):
             for user in started:
                 user.start()
+            while started and not (opened.value and received.value):
+                assert all(user.is_alive() for user in users)
+                time.sleep(0.1)
             answers = []
             for _ in range(count):
                 began = time.perf_counter()

@@ -143,7 +143,7 @@ def test_a_stored_part_is_decoded_once_and_a_lost_frame_keeps_its_place(
 
 
 def test_a_download_that_fails_is_never_whole_and_one_that_is_dropped_ends(
-    start, frames, monkeypatch
+    start, frames, monkeypatch, caplog
 ):
     live, _ = start(frames.clean)
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
@@ -154,7 +154,11 @@ def test_a_download_that_fails_is_never_whole_and_one_that_is_dropped_ends(
         monkeypatch.setattr(page_downloads, "inspections", failing_jobs.endless)
         with web.stream("GET", "/api/inspections.csv") as response:
             assert next(response.iter_bytes()) and ProcessDownload._running == 1
+        eventually(lambda: ProcessDownload._running == 0)
+        with web.stream("GET", "/api/inspections.csv"):
+            start()  # The station stops in the middle of it.
     eventually(lambda: ProcessDownload._running == 0)
+    assert "Traceback" not in caplog.text
 
 
 def test_other_sites_cannot_drive_the_page(start, frames):

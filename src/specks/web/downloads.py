@@ -57,8 +57,8 @@ class ProcessDownload(Response):
         async def content() -> AsyncIterator[bytes]:
             while chunk := await output.read(_CHUNK_BYTES):
                 yield chunk
-            if await process.wait():  # This cuts the connection, so no browser keeps half a file.
-                raise ConnectionAbortedError(f"{self._name} broke off")
+            if await process.wait():
+                raise ConnectionAbortedError
 
         headers = {
             "Content-Disposition": f'attachment; filename="{self._name}"',
@@ -67,6 +67,11 @@ class ProcessDownload(Response):
         return StreamingResponse(content(), 200, headers, _MEDIA_TYPES[self._name.split(".")[-1]])
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # The server cuts an unfinished response, so no browser takes half a file for a whole one.
+        with suppress(ConnectionAbortedError, asyncio.CancelledError):
+            await self._send(scope, receive, send)
+
+    async def _send(self, scope: Scope, receive: Receive, send: Send) -> None:
         if ProcessDownload._running >= _MOST_AT_ONCE:
             busy = PlainTextResponse("other downloads are running; try again when they end", 503)
             return await busy(scope, receive, send)

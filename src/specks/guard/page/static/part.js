@@ -3,7 +3,7 @@
 import { $, age, api, attempt, element, settle, when } from "/shared/page.js";
 import { count, joined, why } from "./words.js";
 
-const MISSED = -1, UNKNOWN = "unknown", FEW = 2;
+const MISSED = -1, UNKNOWN = "unknown", FEW = 2, MANY = 7;
 const REST_MS = 1000, LOAD_MS = 30000; // Pictures of passes cost CPU, so not every one is shown.
 export let shown = null;
 let wanted = {}, loaded = null, loadedAt = -Infinity, isLoading = false, hasFailed = false, beforeReview = null;
@@ -74,7 +74,7 @@ function showFindings(part) {
   $("findings").replaceChildren(
     ...notes.filter(Boolean).map((note) => element("p", {}, note)),
     ...part.findings.map((finding, index) => card(part, finding, index)));
-  $("findings").className = part.findings.length <= FEW ? "few" : "";
+  $("findings").className = part.findings.length <= FEW ? "few" : part.findings.length >= MANY ? "many" : "";
   $("part-list").scrollTop = 0;
   $("missed").onclick = () => review(part, MISSED, $("missed").ariaPressed === "true" ? null : true);
   settle($("part").querySelectorAll(".finding button, #missed"));
