@@ -15,6 +15,7 @@ from specks.training.plan import Plan
 
 _LONGEST_PX = {4: 40, 8: 80, 16: 128, 32: 256, 64: 512}  # of the objects for each stride's head
 _NEEDS_CONTEXT_PX = 48
+_LEAST_SHRUNK_PX = 4
 
 
 def _stride_for(length: float) -> int:
@@ -36,6 +37,10 @@ def head_strides(objects: ObjectStats, scale: float, *, pyramid: bool) -> tuple[
     finest, top = _stride_for(min(typical)), _stride_for(max(typical))
     beside_small = _stride_for(3 * objects.by_class(longest, 50).min())
     top = beside_small if pyramid and top > 2 * beside_small else top
+    # Outlines are learned best when all sizes teach one head, unless shrinking loses thin objects.
+    shrunk = objects.thickness * scale * np.minimum(_LONGEST_PX[finest] / longest, 1)
+    if pyramid and objects.outlined and objects.by_class(shrunk, 10).min() >= _LEAST_SHRUNK_PX:
+        top = finest
     strides = [stride for stride in _LONGEST_PX if finest <= stride <= top]
     # A cell finds one object, so crowded specks need smaller cells.
     cells = np.c_[objects.places[:, 0], objects.places[:, 1:] * scale // 8]

@@ -14,7 +14,7 @@ from specks.training.data.batches import Batch, Places, Sampler, for_opencv, tar
 from specks.training.data.mining import find_mistakes
 from specks.training.data.object_stats import ObjectStats
 from specks.training.data.optics import relit, soften
-from specks.training.data.outlines import OutlineTable, encode
+from specks.training.data.outlines import OutlineTable, crop_weights, encode
 from specks.training.data.painting import TYPICAL_SIDES, paint
 from specks.training.data.pool import FramePool
 from specks.training.losses.assignment import Targets
@@ -59,10 +59,6 @@ def _in_frames(matrices: NDArray, points: NDArray) -> NDArray:
     return np.linalg.solve(matrices[..., :2], points - matrices[..., 2:])
 
 
-def _overlaps_another(sample) -> NDArray:
-    return np.isin(np.arange(len(sample.xyxy)), boxes.overlapping_pairs(sample.xyxy, 0.1)[:2])
-
-
 class CropSampler(Sampler):
     """`memory` holds the frame, x, y and pyramid level of recent mistakes, to visit again."""
 
@@ -74,7 +70,7 @@ class CropSampler(Sampler):
         self._centres, self._sides = boxes.centres(self.xyxy), sides
         rarity = np.bincount(self.class_id)[self.class_id] ** -0.5
         if plan.spec.outlined:
-            rarity *= np.where(np.concatenate([_overlaps_another(s) for s in pool.samples]), 4, 1)
+            rarity *= np.concatenate([crop_weights(sample) for sample in pool.samples])
         self._weight_before = np.r_[0, (rarity * self.is_object * self.certainty).cumsum()]
         self._frame_weight = np.diff(self._weight_before[self.first])
         # With the frames in one long row, a search finds the few boxes that a crop may show.
@@ -199,12 +195,9 @@ class CropSampler(Sampler):
         flipped = (rng.random((count, 2)) < 0.5) & recipe.flips
         linear = np.where(flipped, -zoom, zoom)[:, None] * np.eye(2)
         linear[swapped] = linear[swapped, ::-1]
-        angle = (
-            self._turn
-            * (1 if self._outlines else regularization)
-            * rng.uniform(-1, 1, count)
-            * is_resampled[:, 0]
-        )
+        # A turned box is a guess, but a turned outline is exact.
+        turn = self._turn * (1 if self._outlines else regularization)
+        angle = turn * rng.uniform(-1, 1, count) * is_resampled[:, 0]
         cos, sin = np.cos(angle), np.sin(angle)
         linear = np.array([[cos, -sin], [sin, cos]]).transpose(2, 0, 1) @ linear
         shift = crop_wh[:, None] / 2 - linear @ centre

@@ -4,11 +4,12 @@ import numpy as np
 from numpy.polynomial import polynomial
 from numpy.typing import NDArray
 
+from specks import boxes
 from specks.datasets import rings
 from specks.datasets.dataset import Sample
 from specks.runtime import outline_codes
 from specks.runtime.card import Preparation
-from specks.runtime.outline_codes import HARMONICS, ORDERS, SPINE_TERMS, along
+from specks.runtime.outline_codes import HARMONICS, LENGTHS, ORDERS, SPINE_TERMS, STRETCH, along
 
 _POWERS = np.arange(len(SPINE_TERMS))
 _FINE = np.linspace(0, 2 * np.pi, 720, endpoint=False)
@@ -17,6 +18,7 @@ _ROD = np.linspace(-1, 1, 101)[:, None] * 0.75**0.5
 _CURVATURES = polynomial.polyvander(_ROD[:, 0], 2) @ polynomial.polyder(np.eye(len(_POWERS)), 2)
 _BENDING = _CURVATURES.T @ _CURVATURES / len(_ROD)
 _TINY = 1e-6
+_OVERLAPS_IOU, _HARDER = 0.1, 4
 
 
 def _second_moments(points: NDArray) -> tuple[NDArray, NDArray, NDArray]:
@@ -63,7 +65,7 @@ def _ripples(discs: NDArray) -> NDArray:
 
 
 def encode(outlines: NDArray) -> NDArray:
-    """Returns the codes of (n, k) rings that run clockwise."""
+    """Returns the codes of (n, k) rings that run clockwise, and NaN for one that is a tangle."""
     start = outlines[:, 0]
     points = (outlines - start[:, None]).astype(np.complex64)
     swept = rings.swept(points)
@@ -91,7 +93,23 @@ def encode(outlines: NDArray) -> NDArray:
     vectors = np.c_[start + centre + shift, (long - short) * direction**2, bend, more]
     pairs = (rings.as_xy(part).reshape(len(part), 2 * part.shape[1]) for part in (vectors, ripples))
     columns = next(pairs), terms[:, 1::2], np.log(radius), squareness, next(pairs)
-    return np.column_stack(columns).astype(np.float32)
+    codes = np.column_stack(columns).astype(np.float32)
+    # Where a ring crosses itself its areas cancel, and its moments then mean nothing.
+    extent = abs(outlines - start[:, None]).max(1)
+    reach = np.maximum(abs(vectors[:, 0] - start), abs(codes[:, STRETCH:LENGTHS]).max(1))
+    codes[~(reach <= 1.5 * extent)] = np.nan
+    return codes
+
+
+def crop_weights(sample: Sample) -> NDArray:
+    """Returns how often crops should be laid around each object of a frame.
+
+    Objects that overlap are the hard ones. A crowded frame's objects look alike, and are seen in
+    one another's crops anyway.
+    """
+    weights = np.full(len(sample.xyxy), max(len(sample.xyxy), 1) ** -0.5)
+    weights[np.union1d(*boxes.overlapping_pairs(sample.xyxy, _OVERLAPS_IOU)[:2])] *= _HARDER
+    return weights
 
 
 class OutlineTable:

@@ -17,7 +17,7 @@ class FocalLossSettings(StrictModel):
     background_weight: PositiveFloat = 4.0  # Crops show far less background than frames do.
     plain_side_px: PositiveFloat = 20  # A smaller box's IoU is mostly noise, and counts for less.
     least_focus: NonNegativeFloat = 0.25  # Without it, confidences stop well short of their target.
-    outline_weight: PositiveFloat = 1.0
+    outline_weight: PositiveFloat = 2.0
 
 
 def outline_errors(found: Tensor, true: Tensor, centres: Tensor, strides: Tensor) -> Tensor:
@@ -76,6 +76,9 @@ class SpeckLoss(Loss):
         focal = focal * focus * counts[..., None]
         errors = (distances - grid.distances(cell, true)).abs().mean(1)
         trust = (overlap.true_wh.mean(1) / self._settings.plain_side_px).clamp(0.5, 2) * certainty
-        errors = overlap.giou_loss() + 0.25 * errors + self._settings.outline_weight * misshapen
+        # The logarithm keeps ragged shapes, which cannot be learned, from drowning out the rest.
+        errors = (
+            overlap.giou_loss() + 0.25 * errors + self._settings.outline_weight * misshapen.log1p()
+        )
         located = (errors * counts[image, cell] * trust).sum()
         return (focal.sum() + located) / max(len(box), len(logits))
