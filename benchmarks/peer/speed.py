@@ -15,7 +15,7 @@ from ultralytics import YOLO
 sys.path.append(str(Path(__file__).parents[1]))
 from common import ANSWER, median_ms
 
-PEERS = "yolov8n", "yolo11n", "yolo26n"
+PEERS = sys.argv[1:] or ("yolov8n", "yolo11n", "yolo26n")
 
 
 def exported(peer: str, pixels: np.ndarray) -> tuple[Path, Path]:

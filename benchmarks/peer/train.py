@@ -57,17 +57,28 @@ def link_train_split(data: Path, out: Path) -> None:
         (out / "images/train" / f"good-{path.name}").symlink_to(path.resolve())
 
 
+def runs_of(mask: np.ndarray) -> dict:
+    """Returns COCO's run lengths."""
+    changes = np.flatnonzero(np.diff(mask.T.ravel(), prepend=False))
+    return {"size": mask.shape, "counts": np.diff(changes, prepend=0, append=mask.size).tolist()}
+
+
 def predict(weights: Path, images: Path, scale: float | None, size: int) -> list[dict]:
     model, results = YOLO(weights), []
     for path in sorted(images.iterdir()):
         image = cv2.imread(str(path))
         side = -(-round(max(image.shape[:2]) * scale) // 32) * 32 if scale else size
-        boxes = model.predict(image, imgsz=side, conf=0.01, max_det=10_000, verbose=False)[0].boxes
-        for x1, y1, x2, y2, score, class_id in boxes.data.tolist():
+        # Each mask is as large as the frame, so their number needs a lower cap.
+        more = {"retina_masks": True, "max_det": 1000} if model.task == "segment" else {}
+        options = {"imgsz": side, "conf": 0.01, "max_det": 10_000, "verbose": False} | more
+        (found,) = model.predict(image, **options)
+        for row, (x1, y1, x2, y2, score, class_id) in enumerate(found.boxes.data.tolist()):
             box = [x1, y1, x2 - x1, y2 - y1]
             results.append(
                 {"image_id": path.name, "category_id": int(class_id), "bbox": box, "score": score}
             )
+            if found.masks is not None:
+                results[-1]["segmentation"] = runs_of(found.masks.data[row].cpu().numpy() > 0.5)
     return results
 
 

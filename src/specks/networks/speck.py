@@ -36,7 +36,6 @@ class SpeckOptions(StrictModel):
     depth: int = Field(default=2, ge=1, le=6)  # convolutions within stride 16
     width: int = Field(default=1, ge=1, le=4)  # times the channels, as for a teacher
     outlines: bool = False  # whether each cell also gives the code of its object's outline
-    head_width: int = Field(default=1, ge=1, le=4)  # times the channels of the heads alone
 
     @property
     def multiple(self) -> int:
@@ -85,14 +84,13 @@ class Speck(Network):
             if stride >= self.strides[0]:
                 self.laterals[str(stride)] = _conv(width[above], width[stride], 1)
         outputs = classes + 4 + options.outlines * outline_codes.SIZE
-        hidden = {stride: options.head_width * width[stride] for stride in self.strides}
-        for stride, own in hidden.items():
-            last = _last_layer(own, classes, outputs)
-            self.heads[str(stride)] = nn.Sequential(_conv(width[stride], own, 3), last)
+        for stride in self.strides:
+            last = _last_layer(width[stride], classes, outputs)
+            self.heads[str(stride)] = nn.Sequential(_conv(width[stride], width[stride], 3), last)
         # A class's look may depend on its size, so each coarser level corrects the shared head.
         self.pyramid_levels, self.corrections = options.pyramid_levels, nn.ModuleDict()
         for level, stride in self.outputs[len(self.strides) :]:
-            self.corrections[f"{level}-{stride}"] = nn.Conv2d(hidden[stride], outputs, 1)
+            self.corrections[f"{level}-{stride}"] = nn.Conv2d(width[stride], outputs, 1)
         for weights in self.corrections.parameters():
             nn.init.zeros_(weights)
         self.receptive_radius = (

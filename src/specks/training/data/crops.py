@@ -86,13 +86,16 @@ class CropSampler(Sampler):
             OutlineTable(pool.samples, plan.spec.preparation, outlined) if outlined else None
         )
 
+        # By class, a cut object counts from the first share on, and is background to the second.
         self._min_visible = np.full(len(plan.spec.class_names), recipe.min_visible)
+        self._most_unlabelled = np.zeros(len(plan.spec.class_names))
         if has_objects := self.is_object.any():
             objects = ObjectStats.of(pool.samples)
             # Labels for counting often leave out what the frame cuts. Crops must not teach those.
             for own in outlined:
-                least = objects.least_visible(own, recipe.min_visible)
-                self._min_visible[own] = np.clip(least, recipe.min_visible, _NEARLY_WHOLE)
+                least = min(objects.least_visible(own, recipe.min_visible), _NEARLY_WHOLE)
+                self._min_visible[own] = max(least, recipe.min_visible)
+                self._most_unlabelled[own] = max(2 * least - 1, 0)
             objects = objects if outlined else objects.as_boxes()
             self._scarcity, self._turn = objects.scarcity, plan.transposes * objects.most_turn
         else:  # Painted defects never repeat, so they cannot be learned by heart.
@@ -237,7 +240,7 @@ class CropSampler(Sampler):
             counts &= (boxes.sides(shown) < cut.wh).all(1)
         # The end of a long object looks like a short one that the frame cuts.
         is_an_end = takes(in_view, level) & (in_view < min(cut.wh) - 1)
-        kept = (visible > 0) & (
+        kept = (visible > self._most_unlabelled[self.class_id[box]] * self.is_object[box]) & (
             takes(length, level, nearly=True) | is_an_end | ~self.is_object[box]
         )
         codes = None

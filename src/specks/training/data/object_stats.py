@@ -14,7 +14,7 @@ LARGE_FRAME_PX = 2_500_000
 _FEW_OBJECTS, _MANY_OBJECTS = 200, 2000
 _ENOUGH_OUTLINES = 20  # A class needs this many outlines, or else one for most of its objects.
 _FILLS_BOX = 0.99
-_AT_EDGE_PX, _FEW_AT_EDGE = 1.5, 10
+_AT_EDGE_PX, _FEW_AT_EDGE = 1.5, 20
 _ROUNDISH, _ROD = 2.4, 3.4  # a box's long side over its short one
 
 

@@ -77,8 +77,7 @@ class SpeckLoss(Loss):
         errors = (distances - grid.distances(cell, true)).abs().mean(1)
         trust = (overlap.true_wh.mean(1) / self._settings.plain_side_px).clamp(0.5, 2) * certainty
         # The logarithm keeps ragged shapes, which cannot be learned, from drowning out the rest.
-        errors = (
-            overlap.giou_loss() + 0.25 * errors + self._settings.outline_weight * misshapen.log1p()
-        )
+        misshapen = self._settings.outline_weight * misshapen.log1p()
+        errors = overlap.giou_loss() + 0.25 * errors + misshapen
         located = (errors * counts[image, cell] * trust).sum()
         return (focal.sum() + located) / max(len(box), len(logits))
