@@ -97,7 +97,7 @@ def encode(outlines: NDArray) -> NDArray:
     # Where a ring crosses itself its areas cancel, and its moments then mean nothing.
     extent = abs(outlines - start[:, None]).max(1)
     reach = np.maximum(abs(vectors[:, 0] - start), abs(codes[:, STRETCH:LENGTHS]).max(1))
-    codes[~(reach <= 1.5 * extent)] = np.nan
+    codes[~((reach <= 1.5 * extent) & (abs(ripples).max(1) < 2))] = np.nan
     return codes
 
 
