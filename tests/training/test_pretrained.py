@@ -13,7 +13,8 @@ import specks
 from specks.training.storage import load_model
 
 MEAN, STD = [0.1, 0.5, 0.9], [0.2, 0.3, 0.4]
-QUICK = {"epochs": 3, "recipe_options": {"batch": 4, "crop": 64, "patience": 99}}
+SMALL = {"batch": 4, "crop": 64, "rehearsal": {"probes_per_class": 2, "inversion_steps": 2}}
+QUICK = {"epochs": 1, "recipe_options": SMALL | {"validations": 1}}
 
 
 def write_timm(folder, name="test_resnet"):
