@@ -1,7 +1,7 @@
 """The figures of docs/crystals.md: python benchmarks/crystals.py JOB [REAL]
 
-`droplets` and `sizes` need REAL, a folder with microdroplets and particles. The others simulate,
-and train a model the first time.
+`droplets` needs REAL, a folder with microdroplets. The others simulate, and train
+a model the first time.
 """
 
 import csv
@@ -12,21 +12,16 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-import cv2
 import numpy as np
 import tifffile
 from common import WORK, measure, print_markdown, specks_command
-from scipy.spatial import ConvexHull
-from scipy.spatial.distance import cdist, pdist
+from scipy.spatial.distance import cdist
 
 import specks
-from specks.images import with_channels
-from specks.measurement.objects import measure_objects
 from specks.simulation.crystals import scene
 from specks.simulation.crystals.dataset import CONDITIONS, simulate
 from specks.simulation.crystals.scene import UM_PER_PX
 from specks.simulation.crystals.shapes import CLASS_NAMES
-from specks.sources.reader import read_image
 
 HERE = WORK / "crystals"
 SCREENS, IMAGES_EACH = 20, 3
@@ -81,34 +76,6 @@ def droplets(real: str) -> None:
         counts += near.any(1).sum(), near.shape[1], near[is_whole].any(1).sum(), is_whole.sum()
     cells = (f"{a} of {b} = {a / b:.1%}" for a, b in counts.reshape(2, 2))
     print_markdown(["precision", "recall"], [cells])
-
-
-def jaws(mask: np.ndarray) -> tuple[float, float]:
-    corners = (np.argwhere(mask)[:, None] + [[0, 0], [0, 1], [1, 0], [1, 1]]).reshape(-1, 2)
-    hull = ConvexHull(corners)
-    outline = corners[hull.vertices]
-    return pdist(outline).max(), np.ptp(outline @ hull.equations[:, :2].T, axis=0).min()
-
-
-def sizes(real: str) -> None:
-    """Of every particle that touches neither another nor the border, whatever its flag."""
-    errors = []
-    for file in sorted(Path(real, "particles/images").iterdir()):
-        grey = with_channels(read_image(file).pixels, 1).astype(np.float32)
-        masks = read_image(file.parents[1] / "masks" / file.name).pixels
-        for number in np.unique(masks[masks > 0]):
-            own = (masks == number).astype(np.uint8)
-            around = masks[cv2.dilate(own, np.ones((3, 3))) > 0]
-            if own[[0, -1]].any() or own[:, [0, -1]].any() or set(around) - {0, number}:
-                continue
-            x, y, width, height = cv2.boundingRect(own)
-            box = np.array([[x, y, x + width, y + height]], float)
-            found = specks.Detections(box, np.ones(1), np.zeros(1, int), ("particle",))
-            ((crystal, _),) = measure_objects(grey, found)
-            errors.append(np.array([crystal.length or 0, crystal.width or 0]) / jaws(own) - 1)
-    spread = np.percentile(np.abs(errors), [50, 90], 0).T
-    cells = (f"{median:.1%}, and {most:.1%} at the 90th percentile" for median, most in spread)
-    print_markdown(["particles", "length", "width"], [[len(errors), *cells]])
 
 
 def _size_errors(out: Path) -> list[list[object]]:
@@ -201,5 +168,5 @@ def speed() -> None:
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (droplets, sizes, screens, nucleation, speed)}
+    jobs = {job.__name__: job for job in (droplets, screens, nucleation, speed)}
     jobs[sys.argv[1]](*sys.argv[2:])
