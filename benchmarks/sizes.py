@@ -6,10 +6,12 @@ of outlines.py, and trains those that are missing.
 
 import shutil
 import sys
+import time
 from pathlib import Path
+from resource import RUSAGE_SELF, getrusage
 
 import numpy as np
-from common import WORK, measure, print_markdown, specks_command
+from common import WORK, print_markdown
 from crystals import by_file, points, rows
 from outlines import SAME_WIRE_PX, parts_of
 from scipy.optimize import linear_sum_assignment
@@ -38,9 +40,12 @@ def measured(name: str, real: Path) -> tuple[list[Sample], Path]:
 
 def _counts(samples: list[Sample], out: Path) -> str:
     frames = by_file(out / "images.csv")
-    errors = [int(frames[own.image.name][0]["count"]) / len(own.xyxy) - 1 for own in samples]
-    within = sum(abs(error) <= 0.02 for error in errors)
-    return f"count within 2% in {within} of {len(errors)} images; worst {max(errors, key=abs):+.1%}"
+    true = np.array([len(own.xyxy) for own in samples])
+    ours = np.array([int(frames[own.image.name][0]["count"]) for own in samples])
+    within = (abs(ours - true) <= 0.02 * true).sum()
+    return (
+        f"count within 2% in {within} of {len(true)} images; {ours.sum()} for {true.sum()}"
+    )
 
 
 def _diameters(samples: list[Sample], out: Path) -> str:
@@ -107,34 +112,33 @@ def boxes(real: Path) -> None:
 def familiar(real: Path) -> None:
     """How many frames of each set (columns) are unlike three quarters of another (rows)."""
     patterns = "seeds/*/*.jpg", "bccd/JPEGImages/*", "microdroplets/*.bmp", "particles/images/*"
-    given, held_out = {}, {}
+    known, held_out = {}, {}
     for pattern in patterns:
         name, files = pattern.partition("/")[0], sorted(real.glob(pattern))[:60]
-        frames = [
-            images.rescaled(images.with_channels(read_image(f).pixels, 1), 0.5) for f in files
-        ]
-        given[name] = learn_textures([f for n, f in enumerate(frames) if n % 4 != 3], 255, None)
+        frames = [images.with_channels(read_image(file).pixels, 1) for file in files]
+        frames = [images.rescaled(frame, 0.5) for frame in frames]
+        known[name] = learn_textures([f for n, f in enumerate(frames) if n % 4 != 3], 255, None)
         held_out[name] = [Patches.of(frame, 255) for frame in frames[3::4]]
-    cells = [
-        [
-            name,
-            *(f"{sum(not known.knows(p) for p in own)} of {len(own)}" for own in held_out.values()),
-        ]
-        for name, known in given.items()
-    ]
-    print_markdown(["trained on", *held_out], cells)
+
+    def unlike(name: str, other: str) -> str:
+        return f"{sum(not known[name].knows(p) for p in held_out[other])} of {len(held_out[other])}"
+
+    cells = ([name, *(unlike(name, other) for other in known)] for name in known)
+    print_markdown(["trained on", *known], cells)
 
 
 def growth(real: Path) -> None:
-    """The whole command, on one frame of seeds that is laid side by side with itself."""
+    """All of `specks.measure`, on a frame of seeds that is laid side by side with itself."""
     samples, out = measured("seeds", real)
     frame, file, results = read_image(samples[0].image).pixels, out.with_name("large.jpg"), []
     for side in (1, 5, 15):
         images.save(np.tile(frame, (side, side, 1)[: frame.ndim]), file)
         shutil.rmtree(out)
-        spent = measure(specks_command("measure", WORK / "runs/seeds-3", file, "--out", out))
-        results.append([rows(out / "images.csv")[0]["count"], *(f"{own:.1f}" for own in spent)])
-    print_markdown(["objects", "seconds", "largest process, MB"], results)
+        began = time.process_time()
+        result = specks.measure(WORK / "runs/seeds-3", file, out=out)
+        seconds, kilobytes = time.process_time() - began, getrusage(RUSAGE_SELF).ru_maxrss
+        results.append([result.summaries[0].count, f"{seconds:.1f}", kilobytes // 1000])
+    print_markdown(["objects", "CPU seconds", "peak memory, MB"], results)
 
 
 if __name__ == "__main__":

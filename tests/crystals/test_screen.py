@@ -211,7 +211,7 @@ def test_solvents_are_kept_apart_in_the_phase_diagram(tmp_path):
     screened(tmp_path / "in", tmp_path / "out", conditions=table)
     page = (tmp_path / "out/report.html").read_text("utf-8")
     for solvent, form in zip(solvents, ("square", "disc"), strict=True):
-        svg = re.search(f'<h3>solvent {solvent}</h3>.*?base64,(.*?)"', page, re.S)[1]
+        svg = re.search(f'<h3>solvent = {solvent}</h3>.*?base64,(.*?)"', page, re.S)[1]
         texts = re.findall(">([^<>]+)</text>", base64.b64decode(svg).decode())
         assert (texts.count(form), texts.count("100%")) == (4, 4)
 

@@ -55,6 +55,7 @@ def measure(
         channel=channel,
         bits=bits,
         scheduler=scheduler,
+        processes=True,
     )
     print_table(
         ["class", "count", "sized", "cut", "diameter D10", "D50", "D90", "D50 by volume"],

@@ -51,7 +51,7 @@ def phase_groups(
     groups = defaultdict(list)
     for outcome in counted:
         own = (
-            f"{name} {value_text(v) or 'not given'}"
+            f"{name} = {value_text(v) or 'not given'}"
             for name, v in outcome.values.items()
             if name in hidden
         )
@@ -88,6 +88,7 @@ def phase_diagrams(
                 axes.scatter(
                     places[:, 0], places[:, 1], 40, colours, edgecolors="grey", linewidths=0.3
                 )
+            axes.set_position((0.26, 0.2, 0.7, 0.7))  # Labels may take two lines.
             across.label(axes, "x")
             up.label(axes, "y")
             if across.is_grid and up.is_grid and len(across.places) <= 12 and len(up.places) <= 12:
@@ -97,9 +98,9 @@ def phase_diagrams(
             else:  # The cells are too small for labels.
                 patches = [Patch(color=colour) for colour in legend.values()]
                 axes.legend(patches, list(legend), loc="upper left", bbox_to_anchor=(1, 1))
-                axes.set_position((0.26, 0.14, 0.5, 0.76))
+                axes.set_position((0.26, 0.2, 0.5, 0.7))
 
-        return plot(title, x, y or "", paint, left=0.26)
+        return plot(title, x, y or "", paint)
 
     def tint(form: int, strength: float) -> tuple[float, ...]:
         return (*(1 - 0.8 * strength * (1 - np.array(to_rgb(f"C{form}")))), 1)

@@ -17,7 +17,7 @@ from specks.measurement.objects import CUT, MeasuredObject, room_for
 PERCENTILES = 10, 50, 90
 MEASURES = "length", "width", "diameter"
 MOST_UNSIZED = 0.2
-Basis = Literal["number", "volume"]
+Basis = Literal["number", "volume", "uncorrected"]
 
 _COLUMNS = *MEASURES, "diagonal", "weight"
 _TOO_LARGE = 1.25  # A cut object is in a class of its own at this many times the largest whole one.
@@ -74,7 +74,7 @@ class SizeSample:
         self.cut += found.flag == CUT
 
     def distribution(self, measure: str, basis: Basis = "number") -> Distribution:
-        """A volume is that of a sphere with the object's diameter."""
+        """A volume is that of a sphere with the object's diameter. Uncorrected is by number."""
         own = dict(zip(_COLUMNS, np.array(self._rows, float).reshape(-1, 5).T, strict=True))
         weights, diagonals = own["weight"], np.nan_to_num(own["diagonal"])
         # Objects that were framed on purpose are not cut, so no more are added than were cut.
@@ -82,6 +82,8 @@ class SizeSample:
             weights -= added * (1 - self.cut / added.sum())
         # No whole object can stand for a cut one that is larger than them all.
         weights[diagonals > _TOO_LARGE * diagonals[weights > 0].max(initial=0)] = 1
+        if basis == "uncorrected":
+            weights = np.sign(weights)
         power = 3 if basis == "volume" else 0
         # Objects without a size have a box, so boxes tell how much of the volume is theirs.
         amounts, is_sized = weights * diagonals**power, ~np.isnan(own[measure])

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 _CORNERS = np.ones((2, 2), np.uint8)
 _SLENDER, _BENT_SOLIDITY = 5, 0.8
 _STAIRS_PX = 1.0  # Steps this small come from the pixels, and add nothing to a perimeter.
+_END_WIDTHS = 0.8  # A square end adds one width to a perimeter, and a round end 0.57 of one.
 
 
 class Size(NamedTuple):
@@ -40,7 +41,7 @@ def size_of(outline: NDArray, area: float | None = None) -> Size:
     """Measures the Feret diameters of an (n, 2) outline. A mask knows its `area` more exactly.
 
     These are no size for a curved wire. That gets the length of its midline and its mean thickness,
-    which are the sides of a ribbon with the same area and perimeter.
+    from a ribbon with the same area and perimeter.
     """
     outline = (outline - outline[0]).astype(np.float32)
     hull, moments = cv2.convexHull(outline)[:, 0], cv2.moments(outline)
@@ -49,7 +50,7 @@ def size_of(outline: NDArray, area: float | None = None) -> Size:
     is_curved = False
     if 0 < moments["m00"] < _BENT_SOLIDITY * cv2.contourArea(hull):
         quarter = cv2.arcLength(cv2.approxPolyDP(outline, _STAIRS_PX, True), True) / 4
-        midline = quarter + math.sqrt(max(quarter**2 - area, 0))
+        midline = quarter + math.sqrt(max(quarter**2 - _END_WIDTHS * area, 0))
         if is_curved := midline**2 > _SLENDER * area and width > 1.5 * area / midline:
             length, width = midline, area / midline
     angle = math.degrees(math.atan2(-2 * moments["mu11"], moments["mu20"] - moments["mu02"])) / 2

@@ -18,10 +18,11 @@ from specks.measurement.touching import separated_outline
 
 CUT, OVERLAPPING, UNCLEAR = "cut", "overlapping", "unclear"
 
-_LEAST_FIT = 0.6
+_LEAST_FIT, _SURE_FIT = 0.6, 0.87  # These are IoUs of a trace's bounds with its box.
+_CORE, _SLENDER = 0.85, 4
 _LEAST_PX = 0.1
 # The box of a cut object may end a little short of the edge: by a pixel, and a share of its side.
-_BORDER_PX, _BORDER_SHARE = 1, 0.03
+_BORDER_PX, _BORDER_SHARE = 1, 0.02
 
 
 @dataclass(frozen=True)
@@ -66,17 +67,24 @@ def room_for(xyxy: list[float], frame_wh: tuple[int, int]) -> float:
 def _from_pixels(
     grey: NDArray, xyxy: NDArray, neighbours: NDArray, flatten: Flatten | None, is_cut: bool
 ) -> tuple[NDArray, Size] | None:
-    particle = particle_in(grey, xyxy, flatten)
+    """Traces an object that stands alone at one grey level, and fits a shape to any other."""
+    particle, traced = particle_in(grey, xyxy, flatten), None
     if (
         particle
         and particle.fit >= _LEAST_FIT
         and (is_cut or not particle.runs_on)
         and not any(map(particle.takes_in, neighbours))
     ):
-        return particle.outline, particle_size(particle)
+        traced = particle.outline, particle_size(particle)
+        if particle.fit >= _SURE_FIT:
+            return traced
     # What is left of a cut object has none of the shapes that are fitted.
-    outline = None if is_cut else separated_outline(grey, xyxy, flatten)
-    return None if outline is None else (outline, size_of(outline))
+    if is_cut or (outline := separated_outline(grey, xyxy, flatten)) is None:
+        return traced
+    size = size_of(outline)
+    # A trace that falls short of its box may be right in a loose box, or hold only a bright core.
+    is_core = traced and traced[1].area < _CORE * size.area and size.length < _SLENDER * size.width
+    return (outline, size) if is_core or not traced else traced
 
 
 def _neighbours(xyxy: NDArray) -> list[list[int]]:

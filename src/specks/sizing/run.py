@@ -16,6 +16,7 @@ from specks.jobs.batch import list_files, local_pool, records_by_file
 from specks.jobs.frames import FrameJob
 from specks.jobs.journal import Journal
 from specks.jobs.model import SharedModel
+from specks.jobs.pool import Threads
 from specks.jobs.scheduling import cluster_or
 from specks.outputs.folder import output_names
 from specks.outputs.tables import PROBLEM_COLUMNS, PROBLEMS_FILE, problem_row, staged_table
@@ -83,10 +84,12 @@ def measure(
     channel: int | None = None,
     bits: int | None = None,
     scheduler: str | None = None,
+    processes: bool = False,
 ) -> MeasureResult:
     """Counts and sizes the objects in files and folders, and writes tables and a report to `out`.
 
     The options are those of `specks measure`. Frames that `out` holds already are not done again.
+    `processes` are faster than threads, but a script must then guard its `__main__`.
     """
     if um_per_px is not None and not 0 < um_per_px < math.inf:
         raise SpecksError(f"um_per_px must be above 0, not {um_per_px!r}")
@@ -95,8 +98,9 @@ def measure(
     work = ObjectAnalysis(SharedModel.of(model, threads=1), min_confidence, bits, ignored=ignored)
     files, failures = list_files(given, out)
     names, settings = output_names(files, given), work.settings | {"--channel": channel}
+    local = partial(local_pool, files) if processes else lambda: Threads(2)
     with (
-        closing(cluster_or(partial(local_pool, files), scheduler)) as pool,
+        closing(cluster_or(local, scheduler)) as pool,
         closing(Journal(out, {"command": "measure"} | settings)) as journal,
     ):
         with journal.planned(names) as outdated:

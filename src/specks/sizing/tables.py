@@ -45,9 +45,10 @@ def object_cells(own: MeasuredObject, um_per_px: float | None) -> dict[str, obje
 
 
 def percentile_cells(sample: SizeSample) -> dict[str, float | None]:
-    """Returns D10, D50 and D90 of each measure by number, and of the diameter by volume."""
+    """Returns D10, D50 and D90 of each measure by number, and more of the diameter."""
     distributions = {measure: sample.distribution(measure) for measure in MEASURES}
     distributions["diameter_by_volume"] = sample.distribution("diameter", "volume")
+    distributions["diameter_uncorrected"] = sample.distribution("diameter", "uncorrected")
     return {
         f"{name}_d{percent}": scaled(size)
         for name, own in distributions.items()
