@@ -1,11 +1,11 @@
-"""The jet watcher: any of `conditions`, `shapes`, `speed` and `live`.
+"""The jet watcher: any of `conditions`, `shapes`, `lighting`, `rows`, `speed` and `live`.
 
-`live` needs pypylon, Playwright and Chromium.
+`lighting` and `rows` need the real frames in ../shared/data/inkjet. `live` needs pypylon,
+Playwright and Chromium.
 """
 
 import json
 import os
-import runpy
 import shutil
 import subprocess
 import sys
@@ -27,7 +27,11 @@ from specks.simulation.jet.dataset import simulate
 from specks.simulation.jet.scene import CONDITIONS, Rig, scene
 from specks.sources.frame import Frame
 
-FOLDER = WORK / "jet"
+sys.path.insert(0, str(HERE.parent / "tests/jet"))
+import drawn
+import rigs
+
+FOLDER, REAL = WORK / "jet", HERE.parent.parent / "shared/data/inkjet"
 _PORT = 18020
 
 
@@ -41,17 +45,18 @@ def conditions() -> None:
 
 def shapes(count: int = 300) -> None:
     """Each jet is the first frame that a watcher sees. The tests use other seeds."""
-    drawn = runpy.run_path(str(HERE.parent / "tests/jet/drawn.py"))
     errors, wrong = defaultdict[str, list[float]](list), 0
     for seed in range(1000, 1000 + count):
-        pixels, truth = drawn["any_jet"](seed)
+        pixels, truth = drawn.any_jet(seed)
         record = Watcher(WatchSettings(frequency_hz=1))(Frame(pixels, "drawn")).record
-        if (record["status"], record["direction"]) != ("ok", truth.direction):
+        if (record["status"], record["direction"]) != ("ok", truth.direction) or not record[
+            "jet_width_px"
+        ]:
             wrong += 1
             print(f"seed {seed}: {record['status']}, {record['direction']}", file=sys.stderr)
             continue
         free = [d["volume_px"] for d in record["drops"] if d["label"] != "stick-together"]
-        errors["volume, %"] += [100 * (v / drawn["sphere"](truth.diameter) - 1) for v in free if v]
+        errors["volume, %"] += [100 * (v / drawn.sphere(truth.diameter) - 1) for v in free if v]
         errors["velocity, %"].append(100 * (record["spacing_px"] / truth.spacing - 1))
         errors["break-off, px"].append(record["breakoff_px"] - truth.breakoff)
         errors["angle, °"].append(record["angle_deg"] - truth.angle)
@@ -61,7 +66,71 @@ def shapes(count: int = 300) -> None:
         for name, values in errors.items()
     )
     print_markdown(["error", "n", "median", "p99", "worst"], rows)
-    print(f"{wrong} of {count} had a wrong status or direction")
+    print(f"{wrong} of {count} had a wrong status or direction, or no jet")
+
+
+def _first(pixels: np.ndarray, **settings: object) -> dict:
+    return Watcher(WatchSettings(**settings))(Frame(pixels, "frame")).record
+
+
+def _real() -> list[tuple[np.ndarray, int, float]]:
+    """Returns each real frame with the height of its drop, and the volume that was measured."""
+    found = []
+    for frame in specks.read_frames(REAL):
+        record = _first(pixels := images.with_channels(frame.pixels, 1))
+        _, top, _, bottom = max(record["drops"], key=lambda drop: drop["volume_px"] or 0)["xyxy"]
+        found.append((pixels, round((top + bottom) / 2), record["volume_px"]))
+    return found
+
+
+def _error(record: dict, volume: float) -> float:
+    return 100 * abs((record["volume_px"] or 0) / volume - 1)
+
+
+def lighting() -> None:
+    """Each changed frame is the first that a watcher sees."""
+    real, table = _real(), []
+    for name, (change, direction) in rigs.CHANGES.items():
+        records = [_first(change(pixels, y)) for pixels, y, _ in real]
+        errors = np.array([_error(r, own[2]) for r, own in zip(records, real, strict=True)])
+        is_ok = np.array([record["status"] == "ok" for record in records])
+        turned = sum(record["direction"] != direction for record in records)
+        counts = (errors <= 3).sum(), (is_ok & (errors > 10)).sum(), turned
+        table.append([name, f"{errors.max():.1f}", *counts])
+    print_markdown(["change", "worst, %", "within 3%", "ok, 10% off", "wrong direction"], table)
+
+
+def _row_errors(name: str, pixels: np.ndarray, dead: list[int], volumes: list[float]) -> list:
+    """Returns the errors of the live jets' volumes, or nothing if the dead are named wrongly."""
+    record = _first(pixels, nozzles=len(volumes))
+    if record["missing"] != dead:
+        print(f"{name}: {record['missing']} for {dead} of {len(volumes)}", file=sys.stderr)
+        return []
+    pairs = zip(record["jets"], volumes, strict=True)
+    return [_error(jet, volume) for jet, volume in pairs if jet["nozzle"] not in dead]
+
+
+def rows(count: int = 100) -> None:
+    results, real = defaultdict[str, list](list), _real()
+    for seed in range(1000, 1000 + count):
+        pixels, nozzles, dead, diameter = drawn.any_row(seed)
+        volumes = [drawn.sphere(diameter)] * nozzles
+        results["drawn"].append(_row_errors(f"seed {seed}", pixels, dead, volumes))
+    rng = np.random.default_rng(0)
+    for nozzles in (2, 3, 4, 8, 16, 32) * 5:
+        chosen = rng.integers(len(real), size=nozzles)
+        frames, heights, volumes = zip(*(real[index] for index in chosen), strict=True)
+        dead = sorted((rng.permutation(nozzles)[: rng.integers(2 + nozzles // 4)] + 1).tolist())
+        pixels = rigs.tiled(frames, heights, dead)
+        results["tiled"].append(_row_errors(f"frames {chosen}", pixels, dead, volumes))
+    table = []
+    for kind, each in results.items():
+        errors = np.concatenate(each)
+        spread = np.percentile(errors, [50, 100]).round(1)
+        table.append(
+            [kind, len(each), sum(map(bool, each)), len(errors), (errors <= 3).sum(), *spread]
+        )
+    print_markdown(["rows", "n", "named rightly", "jets", "within 3%", "median", "worst"], table)
 
 
 def _frames() -> list[np.ndarray]:
@@ -81,16 +150,33 @@ def _recording(name: str, frames: list[np.ndarray], count: int) -> Path:
     return folder
 
 
-def speed() -> None:
-    frames, watcher = _frames(), Watcher()
+def _row_frames(frames: list[np.ndarray]) -> list[np.ndarray]:
+    """Lays the jets of 16 frames side by side, in 1440×1080."""
+    left = int(frames[0][:300].mean(0).argmin()) - 45
+    lanes = [pixels[:, left : left + 90] for pixels in frames]
+    rows = (np.hstack((lanes[start:] + lanes)[:16]) for start in range(len(lanes)))
+    return [cv2.copyMakeBorder(row, 0, 60, 0, 0, cv2.BORDER_REPLICATE) for row in rows]
+
+
+def _rates(name: str, frames: list[np.ndarray], **settings: object) -> None:
+    watcher, live = (Watcher(WatchSettings(**settings), is_live=own) for own in (False, True))
     in_memory = [Frame(pixels, "simulated") for pixels in frames]
-    each_ms = median_ms(lambda: list(map(watcher, in_memory)), 1) / len(frames)
+    one, camera = (
+        1000 * len(frames) / median_ms(lambda own=own: list(map(own, in_memory)), 1)
+        for own in (watcher, live)
+    )
     with closing(ParallelReader()) as readers:
         list(watcher.watch(in_memory * 8, readers))
         began = time.perf_counter()
         count = sum(1 for _ in watcher.watch(in_memory * 30, readers))
         rate = count / (time.perf_counter() - began)
-    print(f"in memory: {1000 / each_ms:.0f} frames/s in one process, and {rate:.0f} on all cores")
+    rates = f"{one:.0f} in one process, {camera:.0f} as from a camera, {rate:.0f} as a recording"
+    print(f"{name} in memory, frames/s: {rates}")
+
+
+def speed() -> None:
+    _rates("136×1020", frames := _frames())
+    _rates("16 nozzles in 1440×1080", _row_frames(frames[20:25] * 4)[:10], nozzles=16)
     sensor = [cv2.copyMakeBorder(f, 0, 60, 652, 652, cv2.BORDER_REPLICATE) for f in frames[::5]]
     rows = []
     for name, pixels, count in (

@@ -1,35 +1,51 @@
 """Trains the jet watcher's starter model on simulated frames, and puts it into the package.
 
-python scripts/jet_starter.py [EPOCHS]
+python scripts/jet_starter.py FOLDER
+
+The new folder keeps the frames and the run, with its report.
 """
 
-import shutil
+import json
 import sys
-import tempfile
 from pathlib import Path
+
+import onnx
 
 import specks
 from specks.cli.console import show_progress
+from specks.jet.vision.starter import STARTER
+from specks.runtime.card import METADATA_KEY
 from specks.simulation.jet.dataset import simulate_any_rig
 
-STARTER = Path(__file__).parents[1] / "src/specks/jet/vision/starter.onnx"
+
+def _install(file: Path) -> None:
+    """Leaves out the frames' fingerprints, which would double the file's size."""
+    model = onnx.load(file)
+    [card] = (entry for entry in model.metadata_props if entry.key == METADATA_KEY)
+    card.value = json.dumps(json.loads(card.value) | {"trained_on": [], "tuned_on": []})
+    onnx.save(model, STARTER)
 
 
-def main(epochs: int = 24) -> None:
+def main(folder: Path) -> None:
     show_progress()
-    with tempfile.TemporaryDirectory() as folder:
-        data = Path(folder, "data")
-        simulate_any_rig(data, 8000)
-        run = specks.train(
-            data,
-            Path(folder, "run"),
-            epochs=epochs,
-            options={"strides": [8]},  # outlines, not boxes, give the length of a long tail
-            recipe_options={"scale": 1, "crop": 96, "near_objects": 0.5},
-            device="cpu",
-        )
-        shutil.copyfile(run.model, STARTER)
+    simulate_any_rig(folder / "data", 8000)
+    run = specks.train(
+        folder / "data",
+        folder / "run",
+        epochs=16,
+        # Outlines give a long tail's length, so one head and a short reach are enough.
+        options={"strides": [8], "pyramid_levels": 1, "stem": "narrow", "depth": 1},
+        recipe_options={
+            "scale": 1,
+            "crop": 80,
+            "near_objects": 0.5,
+            "validations": 6,
+            "second_look": {"time_share": 0},
+        },
+        device="cpu",
+    )
+    _install(run.model)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(Path(sys.argv[1]))

@@ -24,13 +24,16 @@ class Drawing:
     start: tuple[float, float] | None = None
 
     def __post_init__(self):
-        turn = math.radians(self.degrees)
-        self.forward = np.array([math.cos(turn), math.sin(turn)])
-        self.sideways = np.array([-math.sin(turn), math.cos(turn)])
+        self.aim(self.start, self.degrees)
         half = np.array([self.width, self.height]) / 2
         self.length = 2 * (half / np.maximum(abs(self.forward), 1e-9)).min()
         self.start = self.start or half - self.forward * self.length / 2
         self.covered = np.zeros((self.height * _FINE, self.width * _FINE), np.uint8)
+
+    def aim(self, start, degrees):
+        turn, self.start = math.radians(degrees), start
+        self.forward = np.array([math.cos(turn), math.sin(turn)])
+        self.sideways = np.array([-math.sin(turn), math.cos(turn)])
 
     def at(self, along, across=0):
         return self.start + along * self.forward + across * self.sideways
@@ -144,3 +147,35 @@ def any_jet(seed, diameters=(20, 64)):
 def paper_sized(seed=0, breakoff=200, spacing=60, diameter=24, **faults):
     """136×1020, running down."""
     return Drawing(136, 1020).jet(diameter, breakoff, spacing, **faults).pixels(seed=seed)
+
+
+def drawn_row(count, diameter=20, pitch=60, length=400, jets=None, *, on_demand=False, plate=0):
+    """Draws a row that runs down. `jets` holds a nozzle's changes by number, or None if it is dead."""
+    drawing = Drawing(round((count + 0.4) * pitch), length)
+    if plate:
+        drawing.cone(-9, plate, 2 * drawing.width)
+    for number in range(1, count + 1):
+        if (own := (jets or {}).get(number, {})) is None:
+            continue
+        own = {"diameter": diameter, "degrees": 0, "spacing": 2.6 * diameter} | own
+        drawing.aim(((number - 0.3) * pitch, 0), 90 + own.pop("degrees"))
+        if on_demand:
+            drawing.ball(own.get("along", length / 2), own["diameter"], glint=0.2)
+        else:
+            drawing.jet(breakoff=plate + 4 * diameter, **own)
+    return drawing
+
+
+def any_row(seed):
+    """Returns a row under any light and heading, its count, its dead nozzles and its drops' size."""
+    rng = np.random.default_rng(seed)
+    count, diameter = round(2 ** rng.uniform(1, 5)), math.exp(rng.uniform(*np.log([14, 40])))
+    dead = sorted(rng.choice(count, rng.integers(min(count, 2 + count // 4)), replace=False) + 1)
+    on_demand, plate = rng.random() < 0.5, 2 * diameter * (rng.random() < 0.6)
+    size = diameter, diameter * rng.uniform(1.6, 5), round(diameter * rng.uniform(14, 22))
+    drawing = drawn_row(count, *size, dict.fromkeys(dead), on_demand=on_demand, plate=plate)
+    light = rng.uniform(90, 240)
+    levels = [light, light * rng.uniform(0, 0.7)][:: -1 if rng.random() < 0.2 else 1]
+    pixels = drawing.pixels(*levels, *rng.uniform(0, (1.2, 3, 0.3)), seed)
+    pixels = pixels[:: rng.choice([1, -1])]
+    return pixels.T if rng.random() < 0.5 else pixels, count, list(map(int, dead)), diameter

@@ -4,7 +4,8 @@ import sys
 from contextlib import closing
 
 import pytest
-from jet.drawn import Drawing, paper_sized, sphere
+from jet.drawn import Drawing, drawn_row, paper_sized, sphere
+from screens import rows as csv_rows
 from support import json_lines, specks, write, write_video
 
 from specks.cli.jet import _settings
@@ -56,6 +57,21 @@ def test_an_unreadable_file_fails_the_command_and_keeps_its_strobe_delay(tmp_pat
     result = specks("jet", "watch", tmp_path, "--json", "--delay-step-us", 10, code=1)
     assert "1.png" in result.stderr
     assert json_lines(result)[1]["velocity_px_s"] == pytest.approx(4e6, rel=0.01)
+
+
+def test_out_gets_a_row_for_each_nozzle_and_drop_and_a_picture_of_each_frame(tmp_path):
+    for number, dead in enumerate(([], [2])):
+        write(tmp_path / f"{number}.png", drawn_row(3, jets=dict.fromkeys(dead)).pixels())
+    options = "--nozzles", 3, "--um-per-px", 2, "--out"
+    specks("jet", "watch", tmp_path / "typo", *options, out := tmp_path / "out", code=1)
+    assert "no-jet at nozzle 2" in specks("jet", "watch", tmp_path, *options, out).stdout
+    jets, drops = csv_rows(out / "jets.csv"), csv_rows(out / "drops.csv")
+    assert [jet["status"] for jet in jets] == ["ok"] * 4 + ["no-jet", "ok"]
+    assert float(jets[0]["volume_pl"]) == pytest.approx(sphere(40) / 1000, rel=0.02)
+    assert {drop["nozzle"] for drop in drops if drop["frame"] == "1"} == {"1", "3"}
+    assert {out / jet["picture"] for jet in jets} == set(out.glob("frames/*"))
+    assert "not an empty folder" in specks("jet", "watch", tmp_path, *options, out, code=1).stderr
+    assert len(json_lines(specks("jet", "watch", tmp_path, "--json"))) == 2
 
 
 def test_bad_options_and_a_model_of_other_things_are_refused(tmp_path, request):

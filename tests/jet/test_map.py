@@ -8,7 +8,7 @@ from itertools import product
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from jet.drawn import Drawing, paper_sized
+from jet.drawn import Drawing, paper_sized, sphere
 from screens import rows as csv_rows
 from support import specks, write
 
@@ -17,6 +17,7 @@ from specks.errors import FileError
 from specks.jet import demo
 from specks.jet.settings import WatchSettings
 from specks.jet.sweep.columns import setting_columns
+from specks.jet.sweep.names import conditions_in
 from specks.jet.sweep.recordings import run_sweep
 from specks.jet.sweep.report import _write_csv
 from specks.jet.sweep.window import find_window
@@ -49,6 +50,7 @@ def test_what_cannot_be_read_or_is_not_clean_is_not_recommended(tmp_path):
     result = run_sweep(table, WatchSettings())
     assert [each.state for each in result.recordings] == ["tails", "unreadable"]
     assert result.window.best is None
+    assert "volts 2 is ruled out" in result.problems[0] and "b.png" in result.problems[0]
     with pytest.raises(FileError, match=r"t\.csv:3: .*c\.png: no such file"):
         run_sweep(write(table, "file,volts\na.png,1\nc.png,2\n"), WatchSettings())
 
@@ -85,7 +87,54 @@ def test_a_clean_square_has_its_centre_recommended_in_any_units(
 
 def test_each_ink_has_a_window_of_its_own():
     is_clean = {(ink, float(v)): v == 2 or ink == "b" for ink in "ab" for v in range(5)}
-    assert find_window(is_clean).best == ("b", 2)
+    window = find_window(is_clean | {("c", 1.0): False})
+    assert [choice.setting for choice in window.choices] == [("a", 2), ("b", 2), None]
+    assert window.best == ("b", 2)
+
+
+@given(st.lists(st.booleans(), min_size=9, max_size=9).filter(any))
+def test_only_a_setting_inside_the_range_is_said_to_be_far_from_the_edge(clean):
+    grid = product((1.0, 2.0, 3.0), repeat=2)
+    [choice] = find_window(dict(zip(grid, clean, strict=True))).choices
+    if choice.setting != (2, 2):
+        assert "from the edge" not in choice.reason and "lies on the edge" in choice.reason
+
+
+@pytest.mark.parametrize(
+    ("form", "columns"),
+    [
+        ("images_V1-{a}_w1-{b}.jpg", ["V1", "w1"]),
+        ("volts={a} width={b}us frame7.png", ["volts", "width (us)"]),
+        ("V1_{a}_width_{b}_0001.png", ["V1", "width"]),
+        ("{a}V/{b}us/003.png", ["V", "us"]),
+        ("amp{b}-psi{b}_{a}V.mp4", ["amp", "V"]),
+    ],
+)
+def test_settings_are_read_from_names(tmp_path, form, columns):
+    settings = {(-86, 26), (-86, 2.5), (90, 26), (90, 2.5), (12, 7)}
+    for name in ("background.png", *(form.format(a=a, b=b) for a, b in settings)):
+        write(tmp_path / name, b"")
+    table = conditions_in(tmp_path)[0]
+    assert setting_columns(table) == columns
+    found = [{row.values[column] for column in columns} for row in table.rows]
+    assert sorted(map(sorted, found)) == sorted(map(sorted, settings))
+
+
+def test_a_folder_is_mapped_for_a_target_and_a_failed_repeat_is_shown(tmp_path):
+    for volts, size in ((20, 20), (30, 24), (40, 28), (50, 32)):
+        pixels = paper_sized(diameter=size, spacing=3 * size)[:640]
+        for frame in range(2):
+            write(tmp_path / f"runs/volts-{volts}_repeat-1_{frame}.png", pixels)
+    write(tmp_path / "runs/volts-40_repeat-2_0.png", paper_sized(tails=range(99))[:640])
+    aim = "--um-per-px", 1, "--target-volume", sphere(27) / 1000
+    result = specks("jet", "map", tmp_path / "runs", "--out", tmp_path / "map", *aim)
+    assert "Recommended: volts 30" in result.stdout and "volts 40 is ruled out" in result.stdout
+    assert [row["frames"] for row in csv_rows(tmp_path / "map/map.csv")] == list("22212")
+    page = (tmp_path / "map/report.html").read_text("utf-8")
+    assert "Volume over volts" in page and "No velocity was measured" in page
+    for aim, best in (({"velocity": 95_000}, (50,)), ({"volume": 1, "velocity": 1}, (20,))):
+        settings = WatchSettings(frequency_hz=1000)
+        assert run_sweep(tmp_path / "runs", settings, frames=1, aim=aim).window.best == best
 
 
 def test_the_demo_writes_a_map_and_serves_the_page(tmp_path, capsys, monkeypatch):

@@ -4,19 +4,22 @@ import re
 import shutil
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from itertools import islice
 from types import SimpleNamespace
 
 import httpx
 import pytest
-from jet.drawn import paper_sized
+from jet.drawn import drawn_row, paper_sized
 from support import eventually, write
 
 from specks.errors import SpecksError
 from specks.jet.monitor.session import WatchSession
 from specks.jet.monitor.station import JetStatus
+from specks.jet.monitor.trend import Trend
 from specks.jet.settings import StationSettings
+from specks.jet.vision.record import QUANTITIES
 from specks.line import cameras
 from specks.line.records.database import Database
 from specks.sources.frame import Frame
@@ -53,7 +56,7 @@ def test_mbpoll_reads_the_status_and_confirms_the_alarm(start):
         return [int(value) for value in re.findall(r"\]:\s+(\d+)", output)]
 
     def status():
-        return JetStatus(*mbpoll("-r", "0", "-t", "3", "-c", "9", "127.0.0.1"))
+        return JetStatus(*mbpoll("-r", "0", "-t", "3", "-c", "11", "127.0.0.1"))
 
     assert status()[:2] == (0, 1)
     show(run, FAULTY)
@@ -70,6 +73,20 @@ def test_mbpoll_reads_the_status_and_confirms_the_alarm(start):
     mbpoll("-r", "0", "-t", "4", "127.0.0.1", "0", "1")  # The confirmation still stands.
     assert mbpoll("-a", "247", "-r", "18", "-t", "4", "127.0.0.1") == [1]
     eventually(lambda: status().heartbeat != seen.heartbeat)
+    assert (seen.bad_nozzles, seen.first_bad_nozzle) == (0, 0)
+    show(run, drawn_row(6, jets={3: None, 5: None}).pixels())
+    assert mbpoll("-r", "9", "-t", "3", "-c", "2", "127.0.0.1") == [2, 3]
+
+
+def test_opc_ua_serves_the_same_tags(start):
+    from asyncua import sync, ua
+
+    run = start(opcua={"listen": "0"}, nozzles=4)
+    show(run, drawn_row(4, jets={3: None}).pixels())
+    with sync.Client(f"opc.tcp://{run.opcua}", timeout=60) as plc:
+        names = "healthy", "bad_nozzles", "first_bad_nozzle"
+        nodes = [plc.get_node(ua.NodeId(f"Status.{name}", 2)) for name in names]
+        assert [node.read_value() for node in nodes] == [0, 1, 3]
 
 
 def test_a_slow_start_is_no_alarm_but_silence_after_it_is(start):
@@ -99,7 +116,60 @@ def test_alarms_their_frames_and_the_good_state_outlast_a_restart(start, tmp_pat
     eventually(lambda: len(rows()) == 3)
     assert [row["status"] for row in rows()] == ["ok", "satellites", "drift"]
     assert float(rows()[2]["breakoff_um"]) == pytest.approx(1500, rel=0.01)
-    assert start().station.alarms.newest().cause == "breakoff"
+    assert start().station.alarms.newest().cause == "breakoff +50%"
+
+
+def test_each_alarm_has_its_own_cause_and_frame(start):
+    run = start()
+    show(run, CLEAN)
+    run.station.record_as_good()
+    drifted = paper_sized(breakoff=300)
+    for pixels in (drifted, paper_sized(breakoff=300, satellites=range(99)), drifted, CLEAN):
+        show(run, pixels)
+    for _ in ("running", "restarted"):
+        alarms = run.station.alarms.to_json()["oldest"]
+        causes = [(alarm["outcome"], alarm["cause"]) for alarm in alarms]
+        assert causes == [("drift", "breakoff +50%"), ("satellites", "")]
+        for alarm in alarms:
+            asked = {"number": alarm["number"], "entry": alarm["entry_id"] or 0}
+            httpx.get(f"{run.page}api/alarm.jpg", params=asked, trust_env=False).raise_for_status()
+        run = start()
+
+
+def test_a_second_dead_nozzle_is_a_second_alarm(start):
+    run = start(nozzles=4)
+    for dead in ([2], [2], [2, 4], [4]):
+        show(run, drawn_row(4, jets=dict.fromkeys(dead)).pixels())
+    assert [a["cause"] for a in run.station.alarms.to_json()["oldest"]] == ["nozzle 2", "nozzle 4"]
+
+
+def test_record_as_good_is_refused_in_an_alarm_and_says_what_it_keeps(start, tmp_path):
+    run, good = start(), tmp_path / "store/good.toml"
+    show(run, CLEAN)
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(lambda _: run.station.record_as_good(), range(8))) == {good}
+    kept = good.read_text()
+    show(run, paper_sized(breakoff=300))
+    with pytest.raises(SpecksError, match="the status is drift"):
+        run.station.record_as_good()
+    assert good.read_text() == kept
+    httpx.delete(f"{run.page}api/good", trust_env=False).raise_for_status()
+    show(run, paper_sized(breakoff=300))
+    run.station.record_as_good()
+    assert run.watcher.good.breakoff_px.value == pytest.approx(300, abs=2)
+    assert good.with_name("forgotten.toml").read_text() == kept
+    show(run := start(store=None), CLEAN)
+    assert "only until" in httpx.post(f"{run.page}api/good", trust_env=False).json()
+
+
+def test_the_stored_medians_are_those_of_the_whole_ten_seconds():
+    trend, stored = Trend(0), []
+    for frame in range(1, 2001):
+        values = dict.fromkeys(QUANTITIES) | {"breakoff_um": frame}
+        trend.add(values | {"frame": frame, "dropped": 0})
+        stored.append(trend.advance("ok", frame / 100))
+    assert [entry["breakoff_um"] for entry in stored if entry] == [500.5, 1500.5]
+    assert len(trend.points) == 40
 
 
 def test_scripts_are_served_as_scripts_whatever_the_registry_says(start):
@@ -117,15 +187,23 @@ def test_an_operator_watches_and_confirms_in_chromium(browse, start):
         show(run, FAULTY)
         expect(page.locator("#word")).to_have_text("SATELLITES")
         page.click("#good")
-        expect(page.locator("#said")).to_contain_text("nothing is saved")
+        expect(page.locator("#message")).to_contain_text("nothing is saved")
         show(run, CLEAN)
         expect(page.locator("#values")).to_contain_text("18.00 m/s")
         expect(page.locator("#view")).to_be_visible()
         expect(page.locator("#trends figure").first).to_have_text("velocity, m/s")
+        page.click("#list-alarms")
+        page.click("#alarm-list .list button")
+        expect(page.locator("#shown")).to_contain_text("Not live: satellites")
         page.click("#confirm")
         expect(page.locator("#alarm")).to_be_hidden()
+        expect(page.locator("#shown")).to_be_hidden()
+        show(run, drawn_row(4, jets={3: None}).pixels())
+        expect(page.locator("#nozzles button")).to_have_text(["1ok", "2ok", "3missing", "4ok"])
+        expect(page.locator("#alarm")).to_contain_text("no jet: nozzle 3")
         page.route("**/api/**", lambda route: route.abort())
         expect(page.locator("#word")).to_have_text("NO LINK")
+        expect(page.locator("main")).to_have_css("filter", "grayscale(1)")
 
 
 def test_an_emulated_camera_is_watched_and_an_absent_one_is_no_picture(

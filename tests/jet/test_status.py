@@ -140,7 +140,7 @@ def test_a_good_state_must_be_good_and_fit(watched, good):
         GoodState.of(watched(empty()))
     with pytest.raises(SpecksError, match="recorded at 136×1020"):
         watched(paper_sized()[:900], good=good)
-    good.write_text(good.read_text().replace("format_version = 1", "format_version = 2"))
+    good.write_text(good.read_text().replace("format_version = 1", "format_version = 3"))
     with pytest.raises(SpecksError, match="upgrade Specks"):
         watched(good=good)
 

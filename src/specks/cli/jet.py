@@ -36,6 +36,8 @@ JetWidth = Annotated[float | None, _option("W", "Calibrate on the jet's width at
 NozzleWidth = Annotated[float | None, _option("W", "Calibrate on the outer width of the nozzle.")]
 Frequency = Annotated[float | None, _option("F", "Of the drive, for the velocity.")]
 DelayStep = Annotated[float | None, _option("T", "On demand: each frame is strobed so much later.")]
+Delays = Annotated[str | None, _option("T,T,...", "On demand: each frame's delay.")]
+Nozzles = Annotated[int | None, _option("N", "How many are in view, so that dead ones are named.")]
 Offset = Annotated[float | None, _option("X", "From a nozzle out of view to the frame's edge.")]
 StillDrop = Annotated[
     bool | None,
@@ -84,10 +86,14 @@ def _settings(given: dict[str, Any], file: Path | None = None) -> "StationSettin
 
 
 def _line(record: dict[str, Any]) -> str:
+    from specks.jet.monitor.causes import nozzles_in_words, standing
     from specks.jet.vision.record import in_words
 
     values = [f"{name} {value}" for name, value in in_words(record).items()]
     status = record["status"] + "".join(f" ({name})" for name in record["drifted"])
+    if (nozzles := len(record["jets"])) > 1:
+        faults = (f"{name} at {nozzles_in_words(own)}" for name, own in standing(record).items())
+        status = f"{nozzles} nozzles, {'; '.join(faults) or status}"
     count = len(record["drops"])
     facts = ", ".join([status, f"{count} drop{'s' * (count != 1)}", *values])
     return printable(f"{record['source']} [{record['frame']}]: {facts}")
@@ -104,10 +110,11 @@ def watch(
     nozzle_width_um: NozzleWidth = None,
     frequency_hz: Frequency = None,
     delay_step_us: DelayStep = None,
-    delays_us: Annotated[str | None, _option("T,T,...", "On demand: each frame's delay.")] = None,
+    delays_us: Delays = None,
     offset_um: Offset = None,
     still_drop: StillDrop = None,
     direction: Direction = None,
+    nozzles: Nozzles = None,
     region: Region = None,
     gamma: Gamma = None,
     bits: Bits = None,
@@ -122,6 +129,7 @@ def watch(
         Path | None, _option("FILE", "At the end, save the state as good.")
     ] = None,
     json: Json = False,
+    out: Annotated[Path | None, _option("DIR", "A new folder for tables and drawn frames.")] = None,
     page: Annotated[str | None, _option("PORT", "Serve the live page.")] = None,
     plc: Annotated[str | None, _option("PORT", "Serve the status over Modbus.")] = None,
     store: Annotated[Path | None, _option("DIR", "Keep records here.")] = None,
@@ -143,7 +151,7 @@ def watch(
     record = None
     # Ctrl-C is how an endless watch is meant to end.
     endings = [KeyboardInterrupt] if loop or is_live(source) else []
-    with closing(WatchSession(source, chosen, Playback(fps, loop), save_good)) as run:
+    with closing(WatchSession(source, chosen, Playback(fps, loop), save_good, out)) as run:
         with suppress(*endings):
             for record in run:
                 if record["dropped"] and is_live(source):
@@ -162,7 +170,10 @@ def watch(
 @app.command("map")
 def map_(
     conditions: Annotated[
-        Path, typer.Argument(help="A CSV file: a column of recordings, and their settings.")
+        Path,
+        typer.Argument(
+            help="A CSV file of recordings and their settings, or a folder with those in its names."
+        ),
     ],
     out: NewFolder,
     model: JetModel = None,
@@ -170,14 +181,22 @@ def map_(
         list[str] | None, _option("COLUMN", "A setting; repeatable. [default: those that vary]")
     ] = None,
     frames: Annotated[int, typer.Option(min=1, metavar="N", help="Of each recording.")] = 200,
+    target_volume: Annotated[
+        float | None, amount("V", "Aim for this, in pL, or in px³ without a calibration.")
+    ] = None,
+    target_velocity: Annotated[
+        float | None, amount("V", "Aim for this, in m/s, or in px/s without a calibration.")
+    ] = None,
     um_per_px: Scale = None,
     jet_width_um: JetWidth = None,
     nozzle_width_um: NozzleWidth = None,
     frequency_hz: Frequency = None,
     delay_step_us: DelayStep = None,
+    delays_us: Delays = None,
     offset_um: Offset = None,
     still_drop: StillDrop = None,
     direction: Direction = None,
+    nozzles: Nozzles = None,
     region: Region = None,
     gamma: Gamma = None,
     bits: Bits = None,
@@ -192,7 +211,9 @@ def map_(
     from specks.jet.sweep.report import write_map
 
     require_empty(out)
-    result = run_sweep(conditions, chosen, by or (), frames)
+    given = {"volume": target_volume, "velocity": target_velocity}
+    aim = {name: value for name, value in given.items() if value}
+    result = run_sweep(conditions, chosen, by or (), frames, aim)
     report = write_map(out, result, model or "the starter model")
     if json:
         print_json(result.summary())
@@ -202,6 +223,7 @@ def map_(
             for each in result.recordings
         )
         print_table(["recording", *map(printable, result.columns), "state", "clean"], rows)
-        print(printable(f"\n{result.advice}\nOpen {report}"))
+        advice = (line for lines in result.advice for line in lines if line)
+        print(*map(printable, ["", *result.problems, *advice, f"Open {report}"]), sep="\n")
     if any(each.state == UNREADABLE for each in result.recordings):
         raise typer.Exit(1)

@@ -69,7 +69,8 @@ def show(out: Path, seconds: float) -> None:
     _write_recordings(out, rig := Rig.random(rng, "down"), rng)
     settings = WatchSettings(um_per_px=rig.um_per_px, frequency_hz=FREQUENCY_HZ)
     result = run_sweep(out / "conditions.csv", settings)
-    print(f"{result.advice}. The map is {write_map(out / 'map', result, 'the starter model')}")
+    print(*result.advice[0], sep="\n")
+    print(f"The map is {write_map(out / 'map', result, 'the starter model')}")
     if not seconds:
         return
     try:

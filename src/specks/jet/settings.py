@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model
 
 from specks.jet.vision.reading import Direction
 from specks.line.modbus.settings import ModbusSettings
+from specks.line.opcua.settings import OpcUaSettings
 from specks.line.records.retention import Retention
 from specks.settings import LocalPath, StrictModel
 from specks.sources.camera import CameraSettings
@@ -29,6 +30,7 @@ class WatchSettings(StrictModel):
     offset_um: NonNegativeFloat = 0  # from a nozzle that is out of view to the frame's edge
     still_drop: bool = False  # a lone drop that stands still with no nozzle in view is no dust
     direction: Direction | None = None
+    nozzles: int | None = Field(default=None, ge=1, le=1000)  # in view
     region: tuple[NonNegativeInt, NonNegativeInt, PositiveInt, PositiveInt] | None = None
     gamma: float = Field(default=1, ge=0.2, le=5)  # the power that the frames were raised to
     bits: int | None = Field(default=None, ge=8, le=16)
@@ -59,6 +61,7 @@ class StationSettings(WatchSettings):
 
     store: LocalPath | None = None
     plc: ModbusSettings | None = None
+    opcua: OpcUaSettings | None = None  # Beside `plc`, it can only read.
     page: PageSettings | None = None
     keep: Retention = Retention()
     silence_s: float = Field(default=1.5, gt=0, le=3600)  # without a frame, until "no-picture"

@@ -40,10 +40,14 @@ def as_places(points: NDArray) -> NDArray:
 
 
 class Backlit:
-    """Holds a float32 picture, and its backlight with bodies up to about `size` across removed."""
+    """Holds a float32 picture, and its backlight with bodies up to about `size` across removed.
 
-    def __init__(self, picture: NDArray, size: float) -> None:
-        self.picture, self.size = cv2.GaussianBlur(picture, (3, 3), 0), size
+    The picture is smoothed against noise, unless it `is_reduced`, which has done that already.
+    """
+
+    def __init__(self, picture: NDArray, size: float, is_reduced: bool = False) -> None:
+        self.picture = picture if is_reduced else cv2.GaussianBlur(picture, (3, 3), 0)
+        self.size = size
         self.cell = 2 ** max(round(math.log2(min(size, min(picture.shape)) / 6)), 0)
         self._coarse = images.rescaled(self.picture, 1 / self.cell)
         # With a margin, what is wide and touches the frame's edge stays part of the background.
@@ -75,9 +79,17 @@ class Backlit:
         patches = (shadow[y1 : y2 + 1, x1 : x2 + 1] for x1, y1, x2, y2 in cells)
         return np.array([patch.max(initial=0) for patch in patches])
 
-    def shadow_in(self, xyxy: NDArray) -> NDArray:
-        """Returns the share of light that each pixel of a box lacks, relative to the box's rim."""
-        x1, y1, x2, y2 = (max(round(value), 0) for value in xyxy.tolist())
+    def light_at(self, xyxy: NDArray) -> float:
+        """Returns the mean backlight behind the boxes."""
+        x, y = (boxes.centres(xyxy) / self.cell).astype(int).T
+        height, width = self.light.shape
+        return float(self.light[np.minimum(y, height - 1), np.minimum(x, width - 1)].sum()) / len(x)
+
+    def shadow_around(self, xyxy: list[float]) -> NDArray:
+        """Returns the share of light that each pixel in and near a box lacks, relative to the rim."""
+        margin = 2 + 0.3 * min(xyxy[2] - xyxy[0], xyxy[3] - xyxy[1])
+        x1, y1 = (max(round(value - margin), 0) for value in xyxy[:2])
+        x2, y2 = (round(value + margin) for value in xyxy[2:])
         patch = self.picture[y1 : y2 + 1, x1 : x2 + 1]
         if not patch.size:
             return np.zeros((1, 1))
@@ -105,6 +117,14 @@ class Silhouettes:
 
     def __len__(self) -> int:
         return len(self.starts)
+
+    def outline(self, body: int) -> slice:
+        """Returns the rows of `points` that belong to a body."""
+        return (
+            slice(*self.starts[body : body + 2])
+            if body + 1 < len(self)
+            else slice(self.starts[body], None)
+        )
 
     def extents(self, values: NDArray) -> tuple[NDArray, NDArray]:
         """Takes a value for each point, and returns each body's least and greatest."""

@@ -8,6 +8,8 @@ from specks.files import StrPath, walk
 from specks.progress import log
 
 RESULT_FILES = "detections.csv", "detections.jsonl"  # together they mark `detect --out`'s folder
+JET_RESULT_FILES = "jets.csv", "drops.csv"
+_RESULTS = {"detect": RESULT_FILES, "jet watch": JET_RESULT_FILES}
 
 # These kinds lie beside pictures and hold none. Any other file may be a picture.
 _OTHER_ENDINGS = """bak bat cache cfg css csv data db doc docx htm html ini ipynb js json jsonl
@@ -39,7 +41,7 @@ def list_folder(
     *,
     quiet: bool = False,
 ) -> list[str]:
-    """The wanted files below `folder`, but not below `skip` or in earlier results of `detect`.
+    """The wanted files below `folder`, but not below `skip` or in a folder of earlier results.
 
     What is left out is named in the log, unless `quiet`.
     """
@@ -48,10 +50,12 @@ def list_folder(
     def enters(inner: str) -> bool:
         if skipped and os.path.realpath(inner) == skipped:
             return False
-        is_results = all(os.path.exists(os.path.join(inner, name)) for name in RESULT_FILES)
-        if is_results and not quiet:
-            log.info("%s is left out, as it holds results of `specks detect`", inner)
-        return not is_results
+        for command, names in _RESULTS.items():
+            if all(os.path.exists(os.path.join(inner, name)) for name in names):
+                if not quiet:
+                    log.info("%s is left out, as it holds results of `specks %s`", inner, command)
+                return False
+        return True
 
     wanted: list[str] = []
     unread: list[str] = []

@@ -12,6 +12,7 @@ from typing import Any
 from specks.addresses import Address
 from specks.errors import FileError
 from specks.jet.monitor.good import GoodState, require_replaceable
+from specks.jet.monitor.results import WatchResults
 from specks.jet.monitor.station import JetStation
 from specks.jet.settings import StationSettings
 from specks.jet.vision.parallel import ParallelReader
@@ -50,6 +51,7 @@ class WatchSession:
         settings: StationSettings,
         playback: Playback = Playback(),
         save_good: Path | None = None,
+        out: Path | None = None,
     ) -> None:
         if save_good:
             require_replaceable(save_good)
@@ -58,17 +60,20 @@ class WatchSession:
         self.station: JetStation | None = None
         self.page: str | None = None
         self.plc: Address | None = None
+        self.opcua: Address | None = None
         self.failures, self._camera_trouble = 0, ""
         self._last: deque[dict[str, Any]] = deque(maxlen=_GOOD_FRAMES if save_good else 0)
         with ExitStack() as stack:
+            is_endless = playback.loop or is_live(source)
+            self._results = out and stack.enter_context(closing(WatchResults(out, is_endless)))
             self._readers = stack.enter_context(closing(ParallelReader()))
-            if settings.page or settings.plc or settings.store:
+            if settings.page or settings.plc or settings.opcua or settings.store:
                 self._serve(settings, stack)
             self.close: Callable[[], None] = stack.pop_all().close
 
     def _serve(self, settings: StationSettings, stack: ExitStack) -> None:
-        if settings.plc:
-            require_live_or_loopback(self._source, settings.plc)
+        for link in filter(None, (settings.plc, settings.opcua)):
+            require_live_or_loopback(self._source, link)
         station = JetStation(settings, self.watcher, self._save_good)
         self.station = stack.enter_context(closing(station))
         if settings.page:
@@ -77,6 +82,9 @@ class WatchSession:
 
             routes = page.routes(station)
             self.page = stack.enter_context(serving(routes, page.STATIC, settings.page))
+        if settings.opcua:
+            opening = open_link(settings.opcua, station, is_read_only=bool(settings.plc))
+            self.opcua = stack.enter_context(opening)
         if settings.plc:
             self.plc = stack.enter_context(open_link(settings.plc, station))
 
@@ -115,6 +123,8 @@ class WatchSession:
         for sight in self._sights():
             if self.station:
                 self.station.show(sight, self._camera_trouble)
+            if self._results:
+                self._results.add(sight)
             self._last.append(sight.record)
             yield sight.record
 

@@ -7,16 +7,17 @@ import hashlib
 import threading
 import time
 from collections import deque
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from specks.errors import SpecksError, wrap_file_errors
+from specks.jet.monitor.causes import cause_of, standing
 from specks.jet.monitor.good import GoodState
-from specks.jet.monitor.status import DRIFT, NO_PICTURE, OK, STATUSES
+from specks.jet.monitor.status import NO_PICTURE, OK, STATUSES
+from specks.jet.monitor.trend import Trend
 from specks.jet.settings import StationSettings
-from specks.jet.vision.record import summary
 from specks.jet.watcher import Sight, Watcher
 from specks.line.alarms import Alarm, AlarmList
 from specks.line.records.database import LogEntry
@@ -24,9 +25,8 @@ from specks.line.records.recorder import Recorder
 from specks.line.tags import Commands, Heartbeat, Tag
 from specks.sources.live import SILENCE_LIMIT_S
 
-GOOD_FILE = "good.toml"
-_TICK_S, _TREND_STEP_S, _TREND_POINTS, _ENTRY_EVERY_S = 0.05, 0.5, 1200, 10
-_RECENT_FRAMES, _EVENTS = 100, 12
+GOOD_FILE, FORGOTTEN_FILE = "good.toml", "forgotten.toml"
+_TICK_S, _RECENT_FRAMES, _EVENTS = 0.05, 100, 12
 
 
 class JetStatus(NamedTuple):
@@ -39,6 +39,19 @@ class JetStatus(NamedTuple):
     breakoff: Annotated[float | None, Tag("µm")]
     diameter: Annotated[float | None, Tag("µm", scale=10)]
     alarm: bool
+    bad_nozzles: int | None
+    first_bad_nozzle: int | None  # Nozzles count from 1, and this is 0 if all are good.
+
+
+def _gravest(alarms: dict[str, list[int]]) -> str:
+    return next(iter(alarms), OK)
+
+
+def _details(sight: Sight | None) -> dict[str, Any]:
+    """A single jet's record is stored without its copy under `jets`."""
+    if sight is None:
+        return {}
+    return {key: value for key, value in sight.record.items() if key != "jets" or len(value) > 1}
 
 
 class JetStation:
@@ -50,15 +63,17 @@ class JetStation:
             watcher.good = GoodState.load(settings.store / GOOD_FILE)
         self.recorder = Recorder(settings.store, settings.keep) if settings.store else None
         self.alarms = self.recorder.alarms if self.recorder else AlarmList()
-        self.trend: deque[dict[str, Any]] = deque(maxlen=_TREND_POINTS)
+        self.trend = Trend(time.monotonic())
+        self.alarm_sights: dict[int, Sight] = {}  # of the latest alarms, by number
         self.events: deque[dict[str, Any]] = deque(maxlen=_EVENTS)
-        self._recent: deque[dict[str, Any]] = deque(maxlen=_RECENT_FRAMES)
+        self._recent: deque[dict[str, Any]] = deque(maxlen=_RECENT_FRAMES)  # since any alarm
         # The arguments of `Recorder.keep` wait here, so that the disk never holds up a frame.
         self._unwritten: deque[tuple[LogEntry, dict[int, NDArray], Alarm | None]] = deque()
         self._lock, self._closing = threading.Lock(), threading.Event()
         self._latest: Sight | None = None
         self._seen_at, self._heartbeat = time.monotonic(), 0
-        self._noted: str | None = None
+        self._noted: dict[str, list[int]] | None = None  # the standing alarms, and their nozzles
+        self._good_lock = threading.Lock()
         self._thread = threading.Thread(target=self._tick, daemon=True)
         self._thread.start()
 
@@ -73,37 +88,69 @@ class JetStation:
     def _entry(self, status: str, is_alarm: bool, details: dict[str, Any]) -> LogEntry:
         return LogEntry(time.time(), status, is_alarm, self._model_hash, details)
 
-    def _note(self, status: str, sight: Sight | None, cause: str) -> None:
-        if status == self._noted:
-            return
-        self._noted, details, frames, alarm = status, sight.record if sight else {}, {}, None
-        entry = self._entry(status, status != OK, details)
-        if entry.alarm:
-            entry = replace(entry, details=details | {"cause": cause})
-            alarm = self.alarms.add(entry.time, status, cause)
-            if sight and sight.reading.has_picture:
-                frames[0] = sight.frame.pixels
-        self.events.appendleft({"time": entry.time, "status": status})
+    def _raise(self, name: str, cause: str, sight: Sight | None) -> None:
+        entry = self._entry(name, True, _details(sight) | {"cause": cause})
+        alarm, frames = self.alarms.add(entry.time, name, cause), {}
+        if sight and sight.jets[0].has_picture:
+            frames[0], self.alarm_sights[alarm.number] = sight.frame.pixels, sight
+            if len(self.alarm_sights) > _EVENTS:
+                del self.alarm_sights[min(self.alarm_sights)]
+        self.events.appendleft({"time": entry.time, "status": name, "cause": cause})
         self._unwritten.append((entry, frames, alarm))
+
+    def _note(self, sight: Sight | None, camera_trouble: str) -> None:
+        """Raises each alarm that is new to a nozzle, and logs any other change of status."""
+        before, now = self._noted, standing(sight.record) if sight else {NO_PICTURE: [1]}
+        if now == before:
+            return
+        self._noted, raised, status = now, [], _gravest(now)
+        for name, nozzles in now.items():
+            earlier = (before or {}).get(name, ())
+            new = [number for number in nozzles if number not in earlier]
+            if new and not (earlier and name == NO_PICTURE):
+                cause = sight and cause_of(name, new, sight.record, self.watcher.good)
+                self._raise(name, cause or camera_trouble, sight)
+                raised.append(name)
+        if status not in raised and (before is None or status != _gravest(before)):
+            entry = self._entry(status, False, _details(sight))
+            self.events.appendleft({"time": entry.time, "status": status, "cause": ""})
+            self._unwritten.append((entry, {}, None))
 
     def show(self, sight: Sight, camera_trouble: str = "") -> None:
         with self._lock:
             self._latest, self._seen_at = sight, time.monotonic()
             self._recent.append(sight.record)
-            status, drifted = sight.record["status"], ", ".join(sight.record["drifted"])
-            self._note(status, sight, drifted if status == DRIFT else camera_trouble)
+            if sight.record["alarms"]:
+                self._recent.clear()
+            self.trend.add(sight.record)
+            self._note(sight, camera_trouble)
 
-    def record_as_good(self) -> None:
+    def record_as_good(self) -> Path | None:
+        """Returns the file that keeps the good state, if there is one."""
         with self._lock:
-            records = list(self._recent) if self.latest else []
+            records, status = list(self._recent), STATUSES[self.status().status]
+        if status != OK:
+            hint = "; to accept a new state, forget the good one first" * bool(self.watcher.good)
+            raise SpecksError(f"the status is {status}, so nothing is saved{hint}")
         good = GoodState.of(records)
-        if self.good_file:
-            good.save(self.good_file)
-        self.watcher.good = good
+        with self._good_lock:
+            if self.good_file:
+                good.save(self.good_file)
+            self.watcher.good = good
+        return self.good_file
+
+    def forget_good(self) -> None:
+        """The store's good state is set aside. A file that the user named stays as it is."""
+        with self._good_lock:
+            if (store := self.settings.store) and (store / GOOD_FILE).exists():
+                with wrap_file_errors(store / GOOD_FILE, "cannot be set aside"):
+                    (store / GOOD_FILE).replace(store / FORGOTTEN_FILE)
+            self.watcher.good = None
 
     def status(self) -> JetStatus:
         record = sight.record if (sight := self.latest) else {}
         status = record.get("status", NO_PICTURE)
+        bad = [number for number, jet in enumerate(record.get("jets", ()), 1) if jet["alarms"]]
         return JetStatus(
             healthy=status == OK,
             status=STATUSES.index(status),
@@ -114,6 +161,8 @@ class JetStation:
             breakoff=record.get("breakoff_um"),
             diameter=record.get("diameter_um"),
             alarm=bool(self.alarms),
+            bad_nozzles=None if status == NO_PICTURE else len(bad),
+            first_bad_nozzle=None if status == NO_PICTURE else min(bad, default=0),
         )
 
     def command(self, commands: Commands, sender: object) -> None:
@@ -131,24 +180,16 @@ class JetStation:
             self.recorder.flush()
 
     def _tick(self) -> None:
-        began = plotted_at = entered_at = time.monotonic()
-        plotted_frame = -1
+        began = time.monotonic()
         while not self._closing.wait(_TICK_S):
             self._heartbeat, now = self._heartbeat + 1, time.monotonic()
             with self._lock:
                 # A camera that is slow to start is not healthy, but no cause for an alarm.
                 if self._is_silent and (self._latest or now - began > SILENCE_LIMIT_S):
-                    self._note(NO_PICTURE, None, "no frames come")
-                status, recent = self._noted, list(self._recent)
-            if status and now - plotted_at >= _TREND_STEP_S:
-                new = [record for record in recent if record["frame"] > plotted_frame]
-                plotted_at, plotted_frame = now, new[-1]["frame"] if new else plotted_frame
-                if new or status == NO_PICTURE:
-                    self.trend.append({"time": time.time(), "status": status} | summary(new))
-                if new and now - entered_at >= _ENTRY_EVERY_S:
-                    details = {key: new[-1][key] for key in ("frame", "dropped")} | summary(new)
-                    self._unwritten.append((self._entry(status, False, details), {}, None))
-                    entered_at = now
+                    self._note(None, "no frames come")
+                status = _gravest(self._noted or {})
+                if medians := self.trend.advance(status, now):
+                    self._unwritten.append((self._entry(status, False, medians), {}, None))
             self._write()
 
     def close(self) -> None:

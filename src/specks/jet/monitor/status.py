@@ -5,15 +5,23 @@ from collections import Counter, deque
 
 from specks.jet.vision.reading import TRAILING_TAIL, Reading
 
-# In the order of their Modbus codes, which is also that of their priority.
-STATUSES = OK, NO_PICTURE, NO_JET, NO_BREAKOFF, TAILS, SATELLITES, DRIFT = (
-    "ok",
-    "no-picture",
-    "no-jet",
-    "no-breakoff",
-    "tails",
-    "satellites",
-    "drift",
+OK, NO_PICTURE, NO_JET, NO_BREAKOFF = "ok", "no-picture", "no-jet", "no-breakoff"
+TAILS, SATELLITES, DRIFT = "tails", "satellites", "drift"
+LOW_CONTRAST, WEAK, DEFLECTED = "low-contrast", "weak", "deflected"
+_NO_DROPS = NO_PICTURE, LOW_CONTRAST, NO_JET, NO_BREAKOFF
+GRAVEST_FIRST = *_NO_DROPS, TAILS, SATELLITES, WEAK, DEFLECTED, DRIFT
+# These are in the order of their Modbus codes.
+STATUSES = (
+    OK,
+    NO_PICTURE,
+    NO_JET,
+    NO_BREAKOFF,
+    TAILS,
+    SATELLITES,
+    DRIFT,
+    LOW_CONTRAST,
+    WEAK,
+    DEFLECTED,
 )
 MEANINGS = {
     OK: "The jet breaks up cleanly.",
@@ -23,11 +31,13 @@ MEANINGS = {
     TAILS: "Drops still have tails past the break-off zone.",
     SATELLITES: "There are satellites past the break-off zone.",
     DRIFT: "The jet has left its good state.",
+    LOW_CONTRAST: "The drops are too faint against the noise to be measured.",
+    WEAK: "A jet's drops are smaller or slower than the others.",
+    DEFLECTED: "A jet flies off to one side.",
 }
-_NO_DROPS = NO_PICTURE, NO_JET, NO_BREAKOFF
+CLEAN_SHARE = 0.9  # What holds in this share of its frames holds for a recording.
 _RAYLEIGH_SPACING = 2.4  # drop diameters, for a lone drop
 _MOST_OF_THE_VIEW = 0.6  # A zone that filled the view would let every jet pass.
-_RAISING_SHARE = 1 / 3
 
 
 def zone_end(reading: Reading, zone: float) -> float:
@@ -43,6 +53,8 @@ def zone_end(reading: Reading, zone: float) -> float:
 def alarms_in(reading: Reading, zone: float, may_be_dust: bool) -> list[str]:
     if not reading.has_picture:
         return [NO_PICTURE]
+    if reading.is_faint:
+        return [LOW_CONTRAST]
     if reading.has_jet and not (reading.breakoff and reading.mains):
         return [NO_BREAKOFF]
     if may_be_dust or not reading.mains:
@@ -75,7 +87,7 @@ class AlarmDebouncer:
         self._counts.update(seen)
         if seen and seen[0] in _NO_DROPS:
             self._raised = {name: at for name, at in self._raised.items() if name not in _NO_DROPS}
-        needed = math.ceil(_RAISING_SHARE * len(self._recent))
+        needed = math.ceil(len(self._recent) / 3)
         for name in seen:
             if name in _NO_DROPS or name in self._raised or self._counts[name] >= needed:
                 self._raised[name] = now
@@ -84,4 +96,4 @@ class AlarmDebouncer:
             for name, at in self._raised.items()
             if self._counts[name] or now - at < self._hold_s
         }
-        return sorted(self._raised, key=STATUSES.index)
+        return sorted(self._raised, key=GRAVEST_FIRST.index)

@@ -17,7 +17,7 @@ OWN_COLUMNS = {
 }
 # These columns number, describe or calibrate recordings, so they are no printer settings.
 _COUNTERS = "no", "nr", "number", "id", "index", "row", "run", "sequence", "sequence no", "#"
-_ABOUT = "condition", "repeat", "take", "frames", "date", "time", "operator"
+_ABOUT = "condition", "repeat", "rep", "take", "frames", "date", "time", "operator"
 _NOT_SETTINGS = *PIXEL_SIZE_HEADINGS, *_COUNTERS, *_ABOUT, *REMARK_HEADINGS
 _AMOUNT = re.compile(r"[+-]?[0-9][0-9.,]*\s*([^0-9]*)")
 
@@ -26,12 +26,13 @@ def _levels(table: Conditions, *columns: str) -> set[Setting]:
     return {tuple(row.values[column] for column in columns) for row in table.rows}
 
 
-def _refuse_numbers_as_text(table: Conditions, column: str) -> None:
-    """One unit or typing slip turns a column of numbers into text, which has no order."""
+def _require_numbers(table: Conditions, column: str) -> None:
+    """A typing slip, or a unit in the cells, turns numbers into text, which has no order."""
+    table.require_uniform(column)
     cells = {row.line: cell for row in table.rows if isinstance(cell := row.values[column], str)}
-    units = {line: match[1] for line, cell in cells.items() if (match := _AMOUNT.fullmatch(cell))}
-    if 2 * max(Counter(units.values()).values(), default=0) > len(cells):
-        line = next((line for line in cells if units.get(line) != ""), min(cells))
+    units = Counter(match[1] for cell in cells.values() if (match := _AMOUNT.fullmatch(cell)))
+    if 2 * max(units.values(), default=0) > len(cells):
+        line = min(cells)
         cause = f"{cells[line]!r} under {column!r} is not a number; a unit goes into the heading"
         raise FileError(table.file, cause, line)
 
@@ -44,7 +45,7 @@ def _varying(table: Conditions) -> list[str]:
         if len((levels := _levels(table, column)) - {(None,)}) < 2:
             continue
         repeats = len(levels) < len(table.rows)
-        _refuse_numbers_as_text(table, column)
+        _require_numbers(table, column)
         is_text = any(isinstance(value, str) for (value,) in levels)
         is_remark = is_text and ((None,) in levels or not repeats)
         restates = repeats and any(
@@ -71,8 +72,8 @@ def setting_columns(table: Conditions, wanted: Sequence[str] = ()) -> list[str]:
     if not chosen:
         raise FileError(table.file, "has no column of settings; name one with --by")
     for column in chosen:
-        _refuse_numbers_as_text(table, column)
+        _require_numbers(table, column)
         if row := next((row for row in table.rows if row.values[column] is None), None):
-            cause = f"has nothing under {column!r}; fill it in, or name the settings with --by"
-            raise FileError(table.file, cause, row.line)
+            cause = f"{row.name} has nothing under {column!r}; name the settings with --by"
+            raise FileError(table.file, cause, row.line or None)
     return chosen

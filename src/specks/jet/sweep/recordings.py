@@ -1,9 +1,9 @@
-"""Watches and summarises every recording in a table of conditions."""
+"""Watches and summarises every recording in a table of conditions, or in a folder."""
 
 import glob
 import itertools
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -17,9 +17,11 @@ from specks.datasets.spreadsheet import value_text
 from specks.errors import FileError, validated
 from specks.files import name_order
 from specks.jet.monitor.overlay import drawn
-from specks.jet.monitor.status import NO_JET, OK
+from specks.jet.monitor.status import CLEAN_SHARE, NO_JET, OK
 from specks.jet.settings import WatchSettings
 from specks.jet.sweep.columns import OWN_COLUMNS, setting_columns
+from specks.jet.sweep.names import conditions_in
+from specks.jet.sweep.target import Target, Values
 from specks.jet.sweep.window import OperatingWindow, Setting, find_window
 from specks.jet.vision.parallel import ParallelReader
 from specks.jet.vision.reading import LABELS
@@ -29,7 +31,6 @@ from specks.progress import log, reported
 from specks.sources.reader import read_frames
 
 UNREADABLE = "unreadable"
-CLEAN_SHARE = 0.9  # A recording is clean if this share of its frames is.
 _MOST_RECORDINGS = 2000
 _SAMPLE_PIXELS, _ALL_SAMPLES_PIXELS = 150_000, 40_000_000  # so that the report opens quickly
 _SAMPLE_QUALITY = 75
@@ -42,9 +43,17 @@ class Recording:
     state: str
     frames: int = 0
     clean_share: float = 0
-    values: dict[str, float | None] = field(default_factory=lambda: summary([]))
+    values: Values = field(default_factory=lambda: summary([]))
     per_frame: dict[str, float] = field(default_factory=lambda: dict.fromkeys(LABELS, 0))
     sample: bytes = b""  # a JPEG of a frame in that state
+    problem: str | None = None  # why it could not be read
+
+
+def _repeats(recordings: list[Recording]) -> dict[Setting, list[Recording]]:
+    by_setting = defaultdict(list)
+    for recording in recordings:
+        by_setting[recording.setting].append(recording)
+    return by_setting
 
 
 @dataclass(frozen=True)
@@ -53,16 +62,39 @@ class ParameterSweep:
     columns: list[str]
     recordings: list[Recording]
     window: OperatingWindow
+    target: Target
 
     def described(self, setting: Setting) -> str:
         pairs = zip(self.columns, setting, strict=True)
         return ", ".join(f"{name} {value_text(value)}" for name, value in pairs)
 
+    def is_recommended(self, setting: Setting) -> bool:
+        return any(choice.setting == setting for choice in self.window.choices)
+
     @property
-    def advice(self) -> str:
-        if (best := self.window.best) is None:
-            return "No setting is clean, so none is recommended."
-        return f"Recommended: {self.described(best)}"
+    def advice(self) -> list[tuple[str, str]]:
+        """Each group, such as an ink, has a headline, and a reason if a setting is recommended."""
+        advice, repeats = [], _repeats(self.recordings)
+        for group, setting, reason in self.window.choices:
+            if setting:
+                compared = self.target.compared(summary([r.values for r in repeats[setting]]))
+                reason = " ".join([reason, *compared])
+                advice.append((f"Recommended: {self.described(setting)}", reason))
+            else:
+                advice.append((": ".join([*map(value_text, group), reason]), ""))
+        return advice
+
+    @property
+    def problems(self) -> list[str]:
+        """These say which settings are ruled out by an unreadable file or by a failed repeat."""
+        problems = []
+        for setting, own in _repeats(self.recordings).items():
+            has_clean = any(recording.state == OK for recording in own)
+            for each in own:
+                if each.problem or (has_clean and each.state != OK):
+                    cause = each.problem or f"its repeat {each.name} shows {each.state}"
+                    problems.append(f"The setting {self.described(setting)} is ruled out: {cause}")
+        return problems
 
     def row(self, recording: Recording) -> dict[str, Any]:
         margin = self.window.margins.get(recording.setting)
@@ -75,6 +107,7 @@ class ParameterSweep:
             "margin": round(margin.inside, 2) if margin and math.isfinite(margin.inside) else None,
             **recording.values,
             **{f"{label}_per_frame": count for label, count in recording.per_frame.items()},
+            "problem": recording.problem,
         }
 
     def summary(self) -> dict[str, Any]:
@@ -82,6 +115,14 @@ class ParameterSweep:
         best = self.window.best
         return {
             "recommended": best and dict(zip(self.columns, best, strict=True)),
+            "recommendations": [
+                {
+                    "group": list(group),
+                    "settings": setting and dict(zip(self.columns, setting, strict=True)),
+                    "reason": reason,
+                }
+                for group, setting, reason in self.window.choices
+            ],
             "recordings": list(map(self.row, self.recordings)),
         }
 
@@ -102,7 +143,7 @@ def _settings_for(table: Conditions, row: Row, settings: WatchSettings) -> Watch
         for heading, factor in headings.items():
             if (column := table.column(heading)) and (value := row.values[column]) is not None:
                 own[key] = value if isinstance(value, str) else value * factor
-    with validated(f"{table.file}:{row.line}"):
+    with validated(f"{table.file}:{row.line or row.name}"):
         return settings.with_changes(own)
 
 
@@ -114,9 +155,9 @@ def _summed_up(
     doubted = 0  # first frames, whose drop had not yet been seen to fly
     for sight in sights:
         states[state := (sight.record["seen"] or [OK])[0]] += 1
-        doubted += doubted == len(records) and state == NO_JET and bool(sight.reading.mains)
-        labels.update(drop.label for drop in sight.reading.drops)
-        records.append(sight.record | {"drops": None})
+        doubted += doubted == len(records) and state == NO_JET and all(j.mains for j in sight.jets)
+        labels.update(drop.label for jet in sight.jets for drop in jet.drops)
+        records.append(sight.record | {"drops": None, "jets": None})
         samples.setdefault(state, sight)
     if states[OK]:
         states[NO_JET] -= doubted
@@ -131,20 +172,43 @@ def _summed_up(
     )
 
 
+def _window(recordings: list[Recording], target: Target) -> OperatingWindow:
+    """A setting is clean if all of its repeats are."""
+    repeats = _repeats(recordings)
+    is_clean = {setting: all(r.state == OK for r in own) for setting, own in repeats.items()}
+    misses = {
+        setting: miss
+        for setting, own in repeats.items()
+        if (miss := target.miss(summary([r.values for r in own]))) is not None
+    }
+    return find_window(is_clean, misses if target.values else None)
+
+
 def run_sweep(
-    file: Path, settings: WatchSettings, by: Sequence[str] = (), frames: int = 200
+    file: Path,
+    settings: WatchSettings,
+    by: Sequence[str] = (),
+    frames: int = 200,
+    aim: dict[str, float] | None = None,
 ) -> ParameterSweep:
-    """Watches the first `frames` of each recording. One that cannot be read counts as a fault."""
-    table = read_conditions(file)
+    """Watches the first `frames` of each recording. One that cannot be read counts as a fault.
+
+    `file` is a table, or a folder whose names hold the settings. `aim` may hold a `volume` and a
+    `velocity` to aim for.
+    """
+    table, files = conditions_in(file) if file.is_dir() else (read_conditions(file), {})
     if len(table.rows) > _MOST_RECORDINGS:
         raise FileError(
             file, f"has {len(table.rows):,} recordings; the limit is {_MOST_RECORDINGS:,}"
         )
     columns = setting_columns(table, by)
     # Every row is checked first, so that a mistake in the last one costs no waiting.
-    jobs = [(row, _sources(table, row), _settings_for(table, row, settings)) for row in table.rows]
+    jobs = [
+        (row, files.get(row) or _sources(table, row), _settings_for(table, row, settings))
+        for row in table.rows
+    ]
     sample_pixels = min(_ALL_SAMPLES_PIXELS / len(jobs), _SAMPLE_PIXELS)
-    recordings, is_clean = [], dict[Setting, bool]()
+    recordings = []
     with closing(ParallelReader()) as readers:
         for row, sources, own in reported(jobs, len(jobs), "watching"):
             setting = tuple(row.values[column] for column in columns)
@@ -153,6 +217,6 @@ def run_sweep(
                 recordings.append(_summed_up(row, setting, sights, sample_pixels))
             except FileError as error:
                 log.error("%s", error)
-                recordings.append(Recording(row.name, setting, UNREADABLE))
-            is_clean[setting] = is_clean.get(setting, True) and recordings[-1].state == OK
-    return ParameterSweep(file, columns, recordings, find_window(is_clean))
+                recordings.append(Recording(row.name, setting, UNREADABLE, problem=str(error)))
+    target = Target.of(aim or {}, [recording.values for recording in recordings])
+    return ParameterSweep(file, columns, recordings, _window(recordings, target), target)

@@ -11,135 +11,174 @@ from statistics import median
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from specks import boxes
-from specks.jet.vision.axis import Axis
-from specks.jet.vision.bodies import NO_BODY, SATELLITE_SHARE, SOLID, MatchedBodies, main_diameter
-from specks.jet.vision.pieces import SHARP, Piece, apart, pieces_of
-from specks.jet.vision.reading import BALL, SATELLITE, STICK_TOGETHER, TRAILING_TAIL, Drop
+from specks.jet.vision.bodies import NO_BODY, SATELLITE_SHARE, SHARP, SOLID, main_diameter
+from specks.jet.vision.layout import ON_LINE, Axis, Layout
+from specks.jet.vision.pieces import ROUND, Piece, apart, pieces_of
+from specks.jet.vision.reading import BALL, SATELLITE, STICK_TOGETHER, TRAILING_TAIL, TRAIN, Drop
 from specks.measurement.revolution import Rows, sphere_diameter
 
 _LEAST_SHADOW = 0.08  # An out-of-focus satellite stops at least this share of the light.
-_ROUND = 1.3  # A ball is at most this many widths long.
+
+
+class Crop(NamedTuple):
+    """The measured picture is the frame from `corner` (x + iy) on, reduced `zoom` times."""
+
+    zoom: float = 1
+    corner: complex = 0
+
+    def point(self, place: complex) -> list[float]:
+        place = self.zoom * place + self.corner
+        return [place.real, place.imag]
+
+    def box(self, xyxy: list[float]) -> list[float]:
+        if self == (1, 0):
+            return xyxy
+        return self.point(complex(*xyxy[:2])) + self.point(complex(*xyxy[2:]))
 
 
 class _Sized(NamedTuple):
     piece: Piece
-    centre: list[float]
+    xyxy: list[float]
     volume: float
-    along: float
-    across: float
+    diameter: float
+    place: complex  # the centre of mass, turned
     width: float
     darkness: float
     is_cut: bool
 
-    @property
-    def diameter(self) -> float:
-        return sphere_diameter(self.volume)
 
-    @property
-    def elongation(self) -> float:
-        return (self.piece.stop - self.piece.start) / max(self.width, 1e-6)
+def _sized(layout: Layout, rows: Rows) -> list[list[_Sized]]:
+    """Measures the pieces of all jets at once, and returns them by jet."""
+    by_jet: list[list[_Sized]] = [[] for _ in layout.axes]
+    if pieces := pieces_of(layout, rows):
+        bodies = layout.matched.bodies
+        owner, start, stop = np.array([piece[:3] for piece in pieces]).T
+        volume, along, across, width = rows.solids(start, stop, bodies.blur[owner])
+        sizes = bodies.xyxy[owner], volume, sphere_diameter(volume), along + 1j * across, width
+        is_cut = bodies.is_cut.copy()
+        is_cut[[axis.jet for axis in layout.axes if axis.jet is not None]] = False
+        columns = (column.tolist() for column in (*sizes, bodies.darkness[owner], is_cut[owner]))
+        for jet, sized in zip(
+            layout.axis_of[owner].tolist(), map(_Sized, pieces, *columns), strict=True
+        ):
+            by_jet[jet].append(sized)
+    return by_jet
 
 
-def _sized(matched: MatchedBodies, axis: Axis, rows: Rows, jet: int | None) -> list[_Sized]:
-    if not (pieces := pieces_of(matched, axis, rows, jet)):
-        return []
-    bodies, (owner, start, stop) = matched.bodies, np.array([piece[:3] for piece in pieces]).T
-    solids = rows.solids(start, stop, bodies.blur[owner])
-    centres = np.array([solids.along, solids.across]).T @ axis.axes + axis.anchor
-    columns = centres, *solids, bodies.darkness[owner], bodies.is_cut[owner] & (owner != jet)
-    return list(map(_Sized, pieces, *(column.tolist() for column in columns)))
-
-
-class DropClassifier:
-    """Yields the labelled drops. One under `least_main` across is always a satellite."""
+class _Classifier:
+    """Labels one jet's drops. One under `least_main` across is always a satellite."""
 
     def __init__(
-        self, matched: MatchedBodies, axis: Axis, rows: Rows, jet: int | None, least_main: float
+        self,
+        layout: Layout,
+        rows: Rows,
+        axis: Axis,
+        sized: list[_Sized],
+        least_main: float,
+        crop: Crop,
     ) -> None:
-        self._matched, self._axis, self._rows, self._jet = matched, axis, rows, jet
-        self._least_main, self._is_train = least_main, matched.is_main.sum() > 2
-        self._sized = sized = _sized(matched, axis, rows, jet)
-        whole = [s.diameter for s in sized if s.darkness > SOLID * matched.ink and not s.is_cut]
-        self._main = main_diameter(np.array(whole)) if whole else matched.size
-        self._ink = median([s.darkness for s in sized if s.diameter >= self._main] or [matched.ink])
+        self._layout, self._matched, self._rows, self._axis = layout, layout.matched, rows, axis
+        self._sized, self._crop, ink = sized, crop, layout.matched.ink
+        whole = [s.diameter for s in sized if s.darkness > SOLID * ink and not s.is_cut]
+        self._main = main_diameter(whole) if whole else layout.size
+        self._least_main = max(SATELLITE_SHARE * self._main, least_main)
+        self._ink = median([s.darkness for s in sized if s.diameter >= self._main] or [ink])
+        self._is_train, self._origin = axis.drops >= TRAIN, axis.origin
+        # A train's satellites fly in its line. A lone drop's may be anywhere in its lane.
+        self._reach = self._main if self._is_train else layout.lane / 2
 
-    def __iter__(self) -> Iterator[Drop]:
-        outlined = map(self._outlined, self._sized)
-        unowned = apart(self._matched.found.xyxy, self._matched.findings.get(NO_BODY, []))
-        return filter(None, chain(outlined, map(self._pale, unowned)))
+    def drops(self, pale: list[int]) -> Iterator[Drop]:
+        """`pale` are the findings that have no outline."""
+        return filter(None, chain(map(self._outlined, self._sized), map(self._pale, pale)))
 
-    def _said(self, piece: Piece) -> str | None:
-        return None if piece.finding is None else self._matched.labels[piece.finding]
+    def _has_tail(self, sized: _Sized, is_round: bool) -> bool:
+        piece = sized.piece
+        if piece.finding is not None and self._matched.labels[piece.finding] == TRAILING_TAIL:
+            # The detector may see a tail that is too faint to outline.
+            return not (is_round and (sized.is_cut or piece.has_lost_tail))
+        if is_round:
+            return False
+        thin = np.count_nonzero(self._rows.width[piece.start : piece.stop] < sized.width / 2)
+        return bool(thin > SATELLITE_SHARE * sized.width)
 
-    def _is_in_line(self, across: float) -> bool:
-        return not self._is_train or abs(across) < self._main
-
-    def _has_tail(self, sized: _Sized) -> bool:
-        said = self._said(sized.piece)
-        if sized.elongation < _ROUND:  # the detector may see a tail that is too faint to outline
-            return said == TRAILING_TAIL and not (sized.is_cut or sized.piece.has_lost_tail)
-        if said == TRAILING_TAIL:
-            return True
-        widths = self._rows.width[sized.piece.start : sized.piece.stop]
-        thin = np.count_nonzero(widths < 0.5 * sized.width) / sized.width
-        return bool(thin > (0.8 if said == BALL else 0.45))
-
-    def _label(self, sized: _Sized) -> str | None:
-        if sized.piece.body == self._jet:
+    def _label(self, sized: _Sized, is_round: bool) -> str | None:
+        if sized.piece.body == self._axis.jet:
             return STICK_TOGETHER
-        if sized.is_cut and sized.width < SATELLITE_SHARE * self._main:
-            return None  # it may be a sliver of anything
-        share = 0.7 if self._said(sized.piece) == SATELLITE else SATELLITE_SHARE
-        if not sized.is_cut and sized.diameter < max(share * self._main, self._least_main):
+        if sized.is_cut and sized.width < self._least_main:
+            return None  # It may be a sliver of anything.
+        if not sized.is_cut and sized.diameter < self._least_main:
             return SATELLITE
-        if sized.darkness < 0.55 * self._ink:
+        if sized.darkness < SOLID * self._ink:
             return None
-        return TRAILING_TAIL if self._has_tail(sized) else BALL
+        return TRAILING_TAIL if self._has_tail(sized, is_round) else BALL
 
-    def _pale_volume(self, xyxy: NDArray, across: float) -> float | None:
+    def _pale_volume(self, xyxy: list[float], place: complex) -> float | None:
         """Estimates a volume from the shadow's sum, which blur keeps. It is None for a stain."""
-        margin = 2 + 0.3 * float(boxes.sides(xyxy).min())
-        shadow = self._matched.scene.shadow_in(xyxy + margin * np.array([-1, -1, 1, 1]))
+        matched = self._matched
+        shadow = matched.scene.shadow_around(xyxy)
         area = float(shadow[shadow > -_LEAST_SHADOW].sum()) / self._ink
         if (darkest := float(shadow.max())) < _LEAST_SHADOW or area <= 0:
             return None
         if self._is_train and darkest < SOLID * self._ink:
-            # A train's satellites fly in its line, and are as much in focus as its drops.
-            blur = np.median(self._matched.bodies.blur[self._matched.owners[self._matched.is_main]])
-            in_focus = self._ink * (1 - math.exp(-area / (2 * math.pi * blur**2)))
-            if abs(across) > 0.3 * self._main or darkest < SOLID * in_focus:
+            # A train's satellites are as much in focus as its drops.
+            blur = median(matched.bodies.blur[matched.owners[matched.is_main]].tolist())
+            in_focus = self._ink * (1 - math.exp(-area / (math.tau * blur**2)))
+            if self._axis.distance(place) > ON_LINE * self._main or darkest < SOLID * in_focus:
                 return None
-        return 4 / 3 * math.pi * (area / math.pi) ** 1.5
+        return math.pi / 6 * (4 * area / math.pi) ** 1.5
+
+    def _drop(
+        self,
+        label: str,
+        finding: int | None,
+        xyxy: list[float],
+        place: complex,
+        volume: float | None,
+    ) -> Drop:
+        crop, axis = self._crop, self._axis
+        return Drop(
+            label,
+            None if finding is None else self._matched.confidences[finding],
+            crop.box(xyxy),
+            crop.point(place * self._layout.forward),
+            volume and volume * crop.zoom**3,
+            (place.real - self._origin) * crop.zoom,
+            axis.distance(place) < self._reach,
+        )
 
     def _outlined(self, sized: _Sized) -> Drop | None:
-        if (label := self._label(sized)) is None:
+        piece, xyxy = sized.piece, sized.xyxy
+        is_round = (length := piece.stop - piece.start) < ROUND * sized.width
+        if (label := self._label(sized, is_round)) is None:
             return None
-        piece, found = sized.piece, self._matched.found
-        xyxy, confidence = self._matched.bodies.xyxy[piece.body], None
-        if piece.finding is not None:
-            confidence = float(found.confidence[piece.finding])
-            lacks_tail = label == TRAILING_TAIL and sized.elongation < _ROUND
-            if piece.is_part or lacks_tail or sized.darkness < SOLID * self._ink:
-                xyxy = found.xyxy[piece.finding]
+        is_partial = piece.is_part or (is_round and label == TRAILING_TAIL)
+        if piece.finding is not None and (is_partial or sized.darkness < SOLID * self._ink):
+            xyxy = self._matched.found.xyxy[piece.finding].tolist()
         volume = None if sized.is_cut else sized.volume
         if label == SATELLITE and sized.darkness < SHARP * self._ink and not piece.is_part:
-            if (unblurred := self._pale_volume(xyxy, sized.across)) is None:
+            if (unblurred := self._pale_volume(xyxy, sized.place)) is None:
                 return None
-            volume = unblurred if sized.elongation < 2 else volume
-        along, is_in_line = sized.along - self._axis.origin, self._is_in_line(sized.across)
-        return Drop(label, confidence, xyxy.tolist(), sized.centre, volume, along, is_in_line)
+            volume = unblurred if length < 2 * sized.width else volume
+        return self._drop(label, piece.finding, xyxy, sized.place, volume)
 
     def _pale(self, finding: int) -> Drop | None:
         """Measures a satellite that is too pale to have an outline."""
-        found, origin = self._matched.found, self._axis.origin
-        xyxy, confidence = found.xyxy[finding], float(found.confidence[finding])
-        along, across = map(float, self._axis.place(centre := boxes.centres(xyxy)))
-        if self._matched.labels[finding] != SATELLITE or along <= origin:
+        xyxy = self._matched.found.xyxy[finding].tolist()
+        place = complex(self._layout.turned(self._matched.centres[finding]))
+        if place.real <= self._origin or (volume := self._pale_volume(xyxy, place)) is None:
             return None
-        if (volume := self._pale_volume(xyxy, across)) is None:
-            return None
-        place = along - origin, self._is_in_line(across)
-        return Drop(SATELLITE, confidence, xyxy.tolist(), centre.tolist(), volume, *place)
+        return self._drop(SATELLITE, finding, xyxy, place, volume)
+
+
+def drops_of(layout: Layout, rows: Rows, least_main: float, crop: Crop) -> Iterator[list[Drop]]:
+    """Yields each jet's drops in the order of their flight, in pixels of the frame."""
+    matched, pale = layout.matched, list[list[int]]([] for _ in layout.axes)
+    unowned = [f for f in matched.findings.get(NO_BODY, ()) if matched.labels[f] == SATELLITE]
+    if unowned := apart(matched.found.xyxy, unowned):
+        jets = layout.nearest(layout.turned(matched.centres[unowned]))[0]
+        for jet, finding in zip(jets, unowned, strict=True):
+            pale[jet].append(finding)
+    for axis, sized, own in zip(layout.axes, _sized(layout, rows), pale, strict=True):
+        drops = _Classifier(layout, rows, axis, sized, least_main, crop).drops(own)
+        yield sorted(drops, key=lambda drop: drop.along)

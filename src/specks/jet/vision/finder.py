@@ -4,25 +4,30 @@ import math
 import re
 from dataclasses import replace
 from pathlib import Path
+from statistics import median_high
 from typing import NamedTuple
 
-import cv2
-import numpy as np
 from numpy.typing import NDArray
 
-from specks import boxes, images
+from specks import images
 from specks.detections import Detections
 from specks.errors import FileError
 from specks.jet.settings import WatchSettings
-from specks.jet.vision import lighting, starter
+from specks.jet.vision import starter
 from specks.jet.vision.bodies import SATELLITE_SHARE, usual_size
+from specks.jet.vision.columns import unbroken_jets
+from specks.jet.vision.drops import Crop
+from specks.jet.vision.lighting import Levels, has_picture, noise_of
 from specks.jet.vision.measure import measure
-from specks.jet.vision.reading import LABELS, SATELLITE, Direction, Reading
+from specks.jet.vision.reading import LABELS, SATELLITE, TRAIN, Direction, Reading
+from specks.measurement.silhouettes import Backlit
 from specks.runtime.detector import Detector
 from specks.runtime.session import model_file
 from specks.sources.frame import Frame
 
-_MOST_MEASURED_PX = 80  # larger drops are measured on a halved frame, which has less noise
+# Drops over the first size are measured on a halved frame, which is faster and about as exact.
+# It is halved further until they are under the second.
+_HALVED_FROM_PX, _MOST_MEASURED_PX = 26, 80
 
 
 class Hints(NamedTuple):
@@ -37,11 +42,8 @@ class Hints(NamedTuple):
     def scaled_for(self, drop_px: float) -> "Hints":
         return self._replace(scale=starter.scale_for(drop_px, self.size))
 
-    def fits(self, reading: Reading) -> bool:
-        if not (size := reading.drop_size):
-            return False
-        low, high = starter.WORKING_RANGE
-        return low <= size * self.scale <= high or self.scaled_for(size) == self
+    def fits(self, drop_px: float) -> bool:
+        return _is_alike(self.scale, self.scaled_for(drop_px).scale)
 
 
 def _in_our_words(names: tuple[str, ...], model: Path) -> tuple[str, ...]:
@@ -54,24 +56,17 @@ def _in_our_words(names: tuple[str, ...], model: Path) -> tuple[str, ...]:
     return tuple(words[match[0]] for match in matches if match)
 
 
-def _strip(found: Detections, size: float, frame_wh: tuple[int, int]) -> tuple[slice, slice]:
-    """Returns the rows and columns of a strip across the frame that holds the train of drops."""
-    spans, centres = [slice(0, side) for side in frame_wh], boxes.centres(found.xyxy)
-    reach = centres.max(0) - centres.min(0)
-    along, across = int(reach.argmax()), int(reach.argmin())
-    if len(found) > 2 and reach[along] > max(4 * size, 4 * reach[across]):
-        margin = 1.6 * size + reach[across] * (frame_wh[along] / reach[along] - 1)
-        low, high = centres[:, across].min() - margin, centres[:, across].max() + margin
-        spans[across] = slice(max(int(low), 0), int(high) + 1)
-    return spans[1], spans[0]
+def _drop_size(jets: list[Reading]) -> float:
+    return median_high([size for jet in jets if (size := jet.drop_size)] or [0])
 
 
-def _is_unbroken(grey: NDArray, reading: Reading) -> bool:
-    """Looks for a jet with no drops, in which the detector finds nothing or only small dust."""
-    if reading.has_jet or len(reading.mains) > 2 or lighting.is_flat(grey):
-        return False
-    least = 0.9 if reading.mains and reading.has_nozzle else 0.3  # a needle is a long line too
-    return lighting.column_width(grey, least) > (reading.diameter or 0)
+def _is_alike(size: float, other: float) -> bool:
+    return math.isclose(size, other, rel_tol=0.2)
+
+
+def _is_plain(jets: list[Reading]) -> bool:
+    """Tells whether there is more than the one or two drops that dust could be taken for."""
+    return sum(len(jet.mains) for jet in jets) >= TRAIN
 
 
 class Finder:
@@ -83,67 +78,86 @@ class Finder:
         self._labels = _in_our_words(self._detector.class_names, self.model)
         self._is_starter = self.model.samefile(starter.STARTER)
 
+    @property
+    def _corner(self) -> complex:
+        return complex(*(self.settings.region or (0, 0))[:2])
+
     def _measure(
-        self, grey: NDArray, found: Detections, hints: Hints, least_main: float
-    ) -> Reading:
+        self, grey: NDArray, levels: Levels, found: Detections, hints: Hints, least_main: float
+    ) -> list[Reading]:
         if not len(found):
-            return Reading()
-        size, wants_nozzle = usual_size(found), self.settings.nozzle_width_um is not None
-        step = 2 ** max(math.ceil(math.log2(size / _MOST_MEASURED_PX)), 0)
-        left, top = 0, 0
-        if not wants_nozzle:
-            rows, columns = _strip(found, size, hints.size)
-            grey, left, top = grey[rows, columns], columns.start, rows.start
-        if self.settings.gamma != 1:
-            grey = cv2.pow(grey.astype(np.float32), 1 / self.settings.gamma)
-        if step > 1:
-            grey = images.rescaled(grey.astype(np.float32), 1 / step)
-        reading = measure(
-            lighting.with_dark_liquid(grey, hints.is_inverted),
-            replace(found, xyxy=(found.xyxy - (left, top) * 2) / step),
+            return []
+        size = max(usual_size(found), starter.LEAST_MAIN_PX / 2)
+        step = 2 ** max(math.ceil(math.log2(size / _MOST_MEASURED_PX)), int(size > _HALVED_FROM_PX))
+        picture = levels.normalised(images.rescaled(grey, 1 / step), self.settings.gamma)
+        scene = Backlit(picture, size / step, is_reduced=step > 1)
+        if not (is_lit := scene.is_in_the_light(found.xyxy / step)).all():
+            # A glass nozzle's bore may be taken for a large drop, and must not set the size.
+            found = found[is_lit]
+            if not (len(found) and _is_alike(usual_size(found), size)):
+                return self._measure(grey, levels, found, hints, least_main)
+        return measure(
+            scene,
+            noise_of(picture),
+            replace(found, xyxy=found.xyxy / step),
+            self.settings,
             usual=hints.direction,
-            known=self.settings.direction,
             least_main=least_main / step,
-            wants_nozzle=wants_nozzle,
+            crop=Crop(step, self._corner),
         )
-        x, y, *_ = self.settings.region or (0, 0)
-        return reading.moved(step, x + left, y + top)
 
-    def _at_scale(self, grey: NDArray, hints: Hints) -> Reading:
-        found = starter.detect(self._detector, grey, hints.is_inverted, hints.scale)
-        least = SATELLITE_SHARE * starter.WORKING_RANGE[0] / hints.scale
-        return self._measure(grey, found, hints, max(least, starter.LEAST_MAIN_PX))
+    def _at_scale(self, grey: NDArray, hints: Hints) -> list[Reading]:
+        reduced = images.rescaled(grey, hints.scale)
+        if (levels := Levels.of(reduced, hints.is_inverted)).is_flat:
+            return []
+        found = starter.detect(self._detector, reduced, levels, hints.scale)
+        least = starter.LEAST_MAIN_PX / min(hints.scale, 1)
+        return self._measure(grey, levels, found, hints, least)
 
-    def _with_starter(self, grey: NDArray, hints: Hints) -> tuple[Reading, Hints]:
+    def _with_starter(self, grey: NDArray, hints: Hints) -> tuple[list[Reading], Hints]:
         """Reads at the last frame's scale if that still fits, and else searches for a new scale."""
-        first = self._at_scale(grey, hints) if hints.scale else Reading()
-        if hints.fits(first):
+        first = self._at_scale(grey, hints) if hints.scale else []
+        if (size := _drop_size(first)) and hints.fits(size):
             # One or two drops may be dust or satellites, which would hide a jet that starts.
-            larger = (first.drop_size or 0) / SATELLITE_SHARE
-            if len(first.mains) > 2 or not starter.guesses(self._detector, grey, larger):
+            larger = size / SATELLITE_SHARE
+            if _is_plain(first) or not starter.guesses(self._detector, grey, larger):
                 return first, hints
-        elif lighting.is_flat(grey):
-            return first, hints
         for guess in starter.guesses(self._detector, grey):
             trial = hints.scaled_for(guess.diameter)._replace(is_inverted=guess.is_inverted)
-            reading = self._at_scale(grey, trial)
-            if reading.drop_size and not trial.fits(reading):
-                reading = self._at_scale(grey, trial := trial.scaled_for(reading.drop_size))
+            jets = self._at_scale(grey, trial)
+            if (size := _drop_size(jets)) and not trial.fits(size):
+                size = _drop_size(jets := self._at_scale(grey, trial := trial.scaled_for(size)))
+            if any(jet.is_faint for jet in jets):
+                return jets, trial
             # Once the jet has stopped, a speck of dust must not pass for its drop.
-            is_small = (reading.drop_size or 0) < SATELLITE_SHARE * hints.train_px
-            if reading.drop_size and (reading.has_jet or len(reading.mains) > 2 or not is_small):
-                return reading, trial
+            is_large = size >= SATELLITE_SHARE * hints.train_px
+            if size and (is_large or _is_plain(jets) or any(jet.has_jet for jet in jets)):
+                return jets, trial
         return first, hints
 
-    def _with_own_model(self, frame: Frame, grey: NDArray, hints: Hints) -> tuple[Reading, Hints]:
+    def _with_own_model(
+        self, frame: Frame, grey: NDArray, hints: Hints
+    ) -> tuple[list[Reading], Hints]:
         found = replace(self._detector(frame, bits=self.settings.bits), class_names=self._labels)
-        least = SATELLITE_SHARE * hints.train_px
-        if all(label == SATELLITE for label in found.labels):
-            least = math.inf
+        least = SATELLITE_SHARE * hints.train_px if any(found.labels != SATELLITE) else math.inf
+        readings = []
         for guess in (hints, hints._replace(is_inverted=not hints.is_inverted)):
-            if (reading := self._measure(grey, found, guess, least)).drop_size:
-                return reading, guess
-        return self._measure(grey, found, hints, least), hints
+            levels = Levels.of(grey, guess.is_inverted)
+            readings.append(
+                [] if levels.is_flat else self._measure(grey, levels, found, guess, least)
+            )
+            if _drop_size(readings[-1]):
+                return readings[-1], guess
+        return readings[0], hints
+
+    def _unbroken(self, grey: NDArray, jets: list[Reading]) -> list[Reading]:
+        """Looks for jets with no drops, where the detector finds nothing or only small dust."""
+        if _is_plain(jets) or any(jet.has_jet or jet.is_faint for jet in jets):
+            return []
+        # A needle is a long line too, but it does not cross the frame.
+        has_needle = any(jet.mains and jet.has_nozzle for jet in jets)
+        widest = max((jet.diameter or 0 for jet in jets), default=0)
+        return unbroken_jets(grey, widest, 0.9 if has_needle else 0.3, self._corner)
 
     def _cropped(self, frame: Frame) -> Frame:
         if self.settings.region is None:
@@ -154,23 +168,30 @@ class Finder:
             raise FileError(frame.source, cause)
         return replace(frame, pixels=frame.pixels[y1:y2, x1:x2])
 
-    def read(self, frame: Frame, hints: Hints | None) -> tuple[Reading, Hints]:
-        """Takes the `hints` of the frame before, and returns a reading and the next hints."""
+    def read(self, frame: Frame, hints: Hints | None) -> tuple[list[Reading], Hints]:
+        """Takes the `hints` of the frame before. Returns the jets in view, and the next hints."""
         frame = self._cropped(frame)
         grey, size = images.with_channels(frame.pixels, 1), (frame.width, frame.height)
         if hints is None or hints.size != size:
-            hints = Hints(size, False, 0, "right" if size[0] > 2 * size[1] else "down")
-        if min(size) < 8:
-            return Reading(has_picture=False), hints
+            is_single = (self.settings.nozzles or 1) == 1
+            hints = Hints(
+                size, False, 0, "right" if is_single and size[0] > 2 * size[1] else "down"
+            )
+        if min(size) <= starter.LEAST_MAIN_PX:
+            return [Reading(has_picture=False)], hints
         if self._is_starter:
-            reading, hints = self._with_starter(grey, hints)
+            jets, hints = self._with_starter(grey, hints)
         else:
-            reading, hints = self._with_own_model(frame, grey, hints)
-        if _is_unbroken(grey, reading):
-            return Reading(has_jet=True), hints
-        if not (reading.drop_size or reading.has_jet):
-            bits = self.settings.bits or frame.bits
-            return replace(reading, has_picture=lighting.has_picture(grey, bits)), hints
-        if len(reading.mains) > 2 and not 0.8 < hints.train_px / (reading.diameter or 1) < 1.25:
-            hints = hints._replace(train_px=reading.diameter or 0)
-        return reading, hints._replace(direction=reading.direction or hints.direction)
+            jets, hints = self._with_own_model(frame, grey, hints)
+        if columns := self._unbroken(grey, jets):
+            return columns, hints
+        if not (drop_px := _drop_size(jets)):
+            stated = replace(frame, bits=self.settings.bits or frame.bits)
+            if not any(jet.has_jet or jet.is_faint for jet in jets) and not has_picture(
+                stated, grey
+            ):
+                return [Reading(has_picture=False)], hints
+            return jets, hints
+        if _is_plain(jets) and not _is_alike(drop_px, hints.train_px):
+            hints = hints._replace(train_px=drop_px)
+        return jets, hints._replace(direction=jets[0].direction or hints.direction)

@@ -1,66 +1,151 @@
-"""Decides which way a jet runs."""
+"""Decides which way the jets run."""
 
+import cmath
 import math
-from statistics import median
+from collections.abc import Iterator
+from statistics import median, median_low
+from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from specks import boxes
-from specks.jet.vision.axis import Axis, heading_of, line_through
-from specks.jet.vision.bodies import SOLID, MatchedBodies
+from specks.jet.vision.bodies import MatchedBodies
+from specks.jet.vision.geometry import QUARTER_TURN, heading_of, tilt_of
+from specks.jet.vision.layout import LONG, ON_LINE, Layout
 from specks.jet.vision.reading import DIRECTIONS, TRAILING_TAIL, Direction
+from specks.measurement.silhouettes import as_places
 
-# These are the scores for each sign of a heading. A jet adds its length in drops, up to four.
-_NOZZLE, _TAILS, _JET, _CERTAIN = 1, 1.6, 3, 6
+_ALIKE = math.radians(10)  # Headings this close find the same jets and nozzles.
+_TRUE = math.radians(2)  # Headings this close give the same sizes.
+_OVAL = 0.03  # A rounder drop has the same volume about any axis.
 
 
-def _possible(matched: MatchedBodies, centres: NDArray, known: Direction | None) -> list[float]:
-    """Lists candidate headings: along a train, along a slanted jet or tail, or else all four."""
-    bodies, size = matched.bodies, matched.size
-    if np.ptp(centres, axis=0).max() > size:
-        line = line_through(centres)
-        return [line, line + math.pi]
-    lengths = boxes.sides(bodies.xyxy).max(1) * (bodies.darkness > SOLID * matched.ink)
-    if lengths[longest := int(lengths.argmax())] > 2 * size:
+class _Evidence(NamedTuple):
+    """The signs that the jets run at a heading. An earlier one outweighs all later ones."""
+
+    fits_count: bool
+    has_jets: bool
+    has_tails: bool
+    nozzle_nearness: float
+    is_straight: bool
+    is_expected: bool  # It gives a row if one is expected, and else trains.
+
+
+def _axis_of_ovals(matched: MatchedBodies) -> float | None:
+    """A drop is symmetric about its path, so an oval one shows that up to a quarter turn."""
+    moments = []
+    for body in matched.owners[matched.is_main].tolist():
+        outline = as_places(matched.bodies.points[matched.bodies.outline(body)])
+        squares = np.square(outline - outline.mean())
+        moments.append((squares.sum() / np.abs(squares).sum()) ** 2)
+    moment = complex(np.mean(moments))
+    return cmath.phase(moment) / 4 if abs(moment) > _OVAL**2 else None
+
+
+def _slants(matched: MatchedBodies) -> Iterator[float]:
+    """Yields the headings of the longest body, of the drops' axes, and of the line they form."""
+    bodies = matched.bodies
+    lengths = boxes.sides(bodies.xyxy).max(1) * matched.is_solid
+    if lengths[longest := int(lengths.argmax())] > 2 * matched.size:
         outline = bodies.points[bodies.owner == longest]
-        x, y = cv2.fitLine(outline, cv2.DIST_L2, 0, 0.01, 0.01)[:2, 0]
-        miss = (centres[0] - boxes.centres(bodies.xyxy[longest])) @ (-y, x)
-        if abs(miss) < size and min(abs(x), abs(y)) > 0.05:
-            return [math.atan2(y, x), math.atan2(-y, -x)]
-    return [heading_of(name) for name in ((known,) if known else DIRECTIONS)]
+        yield cmath.phase(complex(*cv2.fitLine(outline, cv2.DIST_L2, 0, 0, 0)[:2, 0]))
+    elif (axis := _axis_of_ovals(matched)) is not None:
+        yield axis
+    centres = matched.centres[matched.is_main]
+    steps = centres[:, None] - centres
+    distances = np.where(np.abs(steps) > matched.size, np.abs(steps), np.inf)
+    if np.isfinite(distances).any():
+        steps = steps[np.arange(len(steps)), distances.argmin(1)]
+        yield float(
+            np.angle(steps[np.abs(np.sin(np.angle(steps[:, None] / steps))).sum(1).argmin()])
+        )
 
 
-def _tails_point_upstream(matched: MatchedBodies, axis: Axis) -> bool:
-    leads = []
+def _candidates(matched: MatchedBodies, wanted: float, is_known: bool) -> Iterator[float]:
+    """Yields the frame's four directions, and any that the liquid suggests, the likeliest first."""
+    yield wanted
+    tilts = [0.0]
+    for slant in _slants(matched):
+        if all(abs(tilt_of(slant - tilt)) > _ALIKE for tilt in tilts):
+            tilts.append(tilt_of(slant))
+    turns = [0] if is_known else sorted(range(len(DIRECTIONS)), key=lambda turn: turn == 2)
+    yield from [wanted + turn * QUARTER_TURN + tilt for turn in turns for tilt in tilts][1:]
+
+
+def _tails_point_upstream(layout: Layout) -> bool:
+    matched, leads = layout.matched, []
     for finding in np.flatnonzero(matched.is_main).tolist():
         if matched.labels[finding] == TRAILING_TAIL:
-            outline = matched.bodies.owner == (body := matched.owners[finding])
-            along, across = axis.along[outline], axis.across[outline]
-            widest = (along[across.argmin()] + along[across.argmax()]) / 2
-            ahead, behind = axis.last[body] - widest, widest - axis.first[body]
+            body = matched.owners[finding]
             # This leaves out a ligament that has pinched off, and the head that it has left.
-            if 0.7 * matched.size < np.ptp(across) < ahead + behind:
-                leads.append((behind - ahead) / matched.size)
-    return bool(leads) and median(leads) > 0.3
+            length = layout.last[body] - layout.first[body]
+            if 1 - ON_LINE < layout.width[body] / layout.size < min(length / layout.size, 1.5):
+                outline = matched.bodies.outline(body)
+                along, across = layout.along[outline], layout.across[outline]
+                widest = (along[across.argmin()] + along[across.argmax()]) / 2
+                leads.append(2 * (widest - layout.middle[body].real))
+    return bool(leads) and median(leads) > ON_LINE * layout.size
 
 
-def _evidence(matched: MatchedBodies, axis: Axis) -> float:
-    """Scores the signs that the jet runs this way. A nearer dark body is the likelier nozzle."""
-    score = 0.0 if axis.nozzle is None else _NOZZLE + 1 / (2 - axis.nozzle / matched.size)
-    if (jet := matched.jet(axis)) is not None:
-        return score + _JET + min((axis.last[jet] - axis.origin) / matched.size, 4)
-    return score + _TAILS * _tails_point_upstream(matched, axis)
+def _jet_length(layout: Layout) -> float:
+    """Returns the jets' usual length in drops. It is 0 unless most drops come from a jet."""
+    axes = [axis for axis in layout.axes if axis.drops]
+    is_on_line = layout.is_on_line[layout.matched.owners[layout.matched.is_main]]
+    if 2 * np.count_nonzero(is_on_line) < len(is_on_line):
+        return 0
+    lengths = [0 if axis.jet is None else layout.last[axis.jet] - axis.origin for axis in axes]
+    return median_low(lengths or [0]) / layout.size
 
 
-def find_axis(matched: MatchedBodies, known: Direction | None, usual: Direction) -> Axis:
-    """Uses the `known` direction if given, and else the `usual` one unless the frame disagrees."""
-    centres = boxes.centres(matched.found.xyxy[matched.is_main])
-    wanted, scores = heading_of(known or usual), dict[Axis, float]()
-    for heading in sorted(_possible(matched, centres, known), key=lambda h: -math.cos(h - wanted)):
-        axis = Axis(matched.scene, matched.bodies, matched.ink, centres, heading)
-        scores[axis] = _evidence(matched, axis)
-        if known or scores[axis] > _CERTAIN:
-            return axis
-    return max(scores, key=scores.__getitem__)
+def _nozzle_nearness(layout: Layout) -> float:
+    gaps = [axis.start.real - axis.nozzle for axis in layout.axes if axis.nozzle is not None]
+    return 1 / min(gaps) if 2 * len(gaps) > len(layout.axes) else 0
+
+
+def _evidence(layout: Layout, opposite: Layout | None, expected: int | None) -> _Evidence:
+    axes, nearness = layout.axes, _nozzle_nearness(layout)
+    if opposite and nearness / 2 < _nozzle_nearness(opposite) < 2 * nearness:
+        nearness = 0  # The drops fly between two walls, such as electrodes.
+    distances = layout.distance[layout.matched.is_solid]
+    return _Evidence(
+        fits_count=not expected or len(axes) <= 2 * expected,
+        has_jets=_jet_length(layout) > 0,
+        has_tails=_tails_point_upstream(layout),
+        nozzle_nearness=nearness,
+        is_straight=bool(np.mean(distances < ON_LINE * layout.size) > 0.8),
+        is_expected=len(axes) > 1 if (expected or 1) > 1 else max(a.drops for a in axes) > 1,
+    )
+
+
+def _refined(layout: Layout, expected: int | None) -> Layout:
+    """Turns the layout to the line of its trains, or else to the axis of its lone drops."""
+    if slopes := [axis.slope for axis in layout.axes if axis.slope is not None]:
+        turn = math.atan(median(slopes))
+        return (
+            Layout(layout.matched, layout.heading + turn, expected) if abs(turn) > _TRUE else layout
+        )
+    if (axis := _axis_of_ovals(layout.matched)) is None or _jet_length(layout):
+        return layout
+    if abs(turn := tilt_of(axis - layout.heading)) < _ALIKE / 2:
+        return layout
+    turned = Layout(layout.matched, layout.heading + turn, expected)
+    is_as_good = 2 * _nozzle_nearness(turned) >= _nozzle_nearness(layout)
+    return turned if is_as_good and len(turned.axes) == len(layout.axes) else layout
+
+
+def find_layout(
+    matched: MatchedBodies, known: Direction | None, usual: Direction, expected: int | None
+) -> Layout:
+    """Keeps to a `known` direction, and else to the `usual` one unless the frame disagrees."""
+    layouts: list[Layout] = []
+    for heading in _candidates(matched, heading_of(known or usual), bool(known)):
+        layouts.append(layout := Layout(matched, heading, expected))
+        if _jet_length(layout) > LONG:
+            return _refined(layout, expected)
+
+    def evidence(layout: Layout) -> _Evidence:
+        opposite = (o for o in layouts if cmath.isclose(o.forward, -layout.forward))
+        return _evidence(layout, next(opposite, None), expected)
+
+    return _refined(max(layouts, key=evidence), expected)

@@ -1,51 +1,69 @@
-"""Judges a frame's lighting, and looks for an unbroken jet in a frame with no drops."""
+"""Normalises a frame, so that nothing later depends on its exposure, contrast or polarity."""
 
-import math
+from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from specks import images
-from specks.jet.vision.bodies import LEAST_INK
-from specks.measurement.silhouettes import Backlit
+from specks.sources.depth import ValueRange
+from specks.sources.frame import Frame
+
+# A drop is seen above the first contrast, and measured above the second. Both are in sigmas.
+VISIBLE, MEASURABLE = 3, 6
+_SAMPLE_SIDE = 32
 
 
-def with_dark_liquid(grey: NDArray, is_inverted: bool) -> NDArray:
-    picture = grey.astype(np.float32)
-    return float(cv2.blur(grey, (3, 3)).max()) - picture if is_inverted else picture
+def noise_of(grey: NDArray) -> float:
+    """Estimates the noise's sigma from the median step between pixels that are near each other."""
+    here, beside = (images.sparse(part, _SAMPLE_SIDE) for part in (grey[:, 2:], grey[:, :-2]))
+    steps = np.abs(np.subtract(here, beside, dtype=np.float32)).ravel()
+    return _quantile(steps, 0.5)
 
 
-def light_of(picture: NDArray) -> float:
-    sample = images.sparse(picture, 24).ravel()
-    return float(np.partition(sample, rank := len(sample) * 9 // 10)[rank])
+def _quantile(values: NDArray, share: float) -> float:
+    rank = int(share * len(values))
+    return float(np.partition(values, rank)[rank]) if len(values) else 0
 
 
-def is_flat(grey: NDArray) -> bool:
-    """Tells whether nothing in the frame stands out from its noise."""
-    sample = images.sparse(grey, 128).astype(np.float32)
-    noise = float(np.median(np.abs(np.diff(sample.ravel(), append=sample[0, 0]))))
-    least, most = cv2.minMaxLoc(cv2.blur(grey, (5, 5)))[:2]
-    return most - least <= max(3 * noise, 0.1 * most, 3)
+class Levels(NamedTuple):
+    """The grey levels of the liquid and the backlight. Bright liquid makes `dark` the higher."""
+
+    dark: float
+    light: float
+    noise: float
+
+    @classmethod
+    def of(cls, grey: NDArray, is_inverted: bool) -> Self:
+        extremes = cv2.minMaxLoc(cv2.blur(grey, (3, 3)))
+        sample = images.sparse(grey, _SAMPLE_SIDE).ravel()
+        light = _quantile(sample, abs(is_inverted - 0.9))
+        return cls(extremes[is_inverted], light, max(noise_of(grey), 1))  # Grey levels are whole.
+
+    @property
+    def is_flat(self) -> bool:
+        """Nothing stands out from the noise."""
+        return abs(self.light - self.dark) < VISIBLE * self.noise
+
+    def mapped(self, grey: NDArray, dark: float, light: float, depth: int) -> NDArray:
+        """Maps the two levels to `dark` and `light`, in a picture of this OpenCV depth."""
+        gain = (light - dark) / (self.light - self.dark)
+        return cv2.addWeighted(grey, gain, grey, 0, dark - gain * self.dark, dtype=depth)
+
+    def normalised(self, grey: NDArray, gamma: float = 1) -> NDArray:
+        """Returns float32 with dark liquid on a light of 1.
+
+        Shadows are measured as ratios, so a floor keeps dim parts of the view from swelling them.
+        """
+        if gamma != 1:
+            linear = self._replace(dark=self.dark ** (1 / gamma), light=self.light ** (1 / gamma))
+            return linear.normalised(cv2.pow(grey.astype(np.float32), 1 / gamma))
+        return self.mapped(grey, 0.12, 1, cv2.CV_32F)
 
 
-def has_picture(grey: NDArray, bits: int | None) -> bool:
+def has_picture(frame: Frame, grey: NDArray) -> bool:
     """Returns False for a uniform, dark or glaring frame, as the camera or strobe has failed."""
     least, most = cv2.minMaxLoc(grey)[:2]
-    white = 2 ** (bits or max(int(most).bit_length(), 8 if grey.itemsize == 1 else 10)) - 1
-    return bool(least < most and 0.08 * white < light_of(grey) and grey.mean() < 0.98 * white)
-
-
-def column_width(grey: NDArray, least_share: float) -> float:
-    """Returns the width of a narrow line that spans `least_share` of the frame, or 0 if none."""
-    step = 2 ** max(round(math.log2(min(grey.shape) / 200)), 0)
-    grey = images.rescaled(grey, 1 / step)
-    for is_inverted in (False, True):
-        scene = Backlit(with_dark_liquid(grey, is_inverted), max(min(grey.shape) / 6, 4))
-        ink = max(float(scene.coarse_shadow.max()), 1.5 * LEAST_INK)
-        wet = scene.wet(1.5 * ink if is_inverted else ink)
-        for contour in cv2.findContours(wet, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
-            width, length = sorted(cv2.minAreaRect(contour)[1])
-            if length > max(5 * width, least_share * max(grey.shape)) and width > 1:
-                return float(step * width)
-    return 0
+    white, light = ValueRange.of(frame, False).white, Levels.of(grey, False).light
+    return bool(least < most and 0.08 * white < light and grey.mean() < 0.98 * white)

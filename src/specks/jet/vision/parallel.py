@@ -23,7 +23,7 @@ _BATCH_PIXELS, _BATCH_FRAMES = 600_000, 8
 _ALONE_S = 0.15  # shorter work is over before a process has started
 _UNDER_WAY, _WAITING = 2, 6  # batches for each process
 
-_Read = tuple[list[Reading], Hints | None]
+_Read = tuple[list[list[Reading]], Hints | None]
 
 
 def _read(finder: Finder, frames: Sequence[Frame], hints: Hints | None) -> _Read:
@@ -83,7 +83,9 @@ class ParallelReader:
             task = partial(_read_there, settings, batch.frames, hints)
             batch.hints, batch.work = hints, self._others.submit(task)
 
-    def read(self, finder: Finder, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Reading]]:
+    def read(
+        self, finder: Finder, frames: Iterable[Frame]
+    ) -> Iterator[tuple[Frame, list[Reading]]]:
         settings = pickle.dumps(finder.settings)  # JSON cannot hold a path that is not UTF-8.
         batches, hints = _batches(iter(frames)), None
         waiting = deque(islice(batches, 1 + _WAITING * self._count))

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from specks import boxes
-from specks.jet.vision.axis import Axis
-from specks.jet.vision.bodies import NO_BODY, MatchedBodies
+from specks.jet.vision.bodies import SATELLITE_SHARE, SHARP
+from specks.jet.vision.layout import ON_LINE, Axis, Layout
 from specks.jet.vision.reading import TRAILING_TAIL
 from specks.measurement.revolution import Rows
 
-SHARP = 0.8  # A body paler than this share of the ink is out of focus.
+ROUND = 1.3  # A ball is at most this many widths long.
 
 
 class Piece(NamedTuple):
@@ -26,89 +26,89 @@ class Piece(NamedTuple):
 
 def apart(xyxy: NDArray, rows: list[int]) -> list[int]:
     """Returns `rows` without the boxes that mostly overlap an earlier one."""
-    kept: list[int] = []
-    for row in rows:
-        smaller = np.minimum(boxes.area(xyxy[kept]), boxes.area(xyxy[row]))
-        if not (boxes.intersection(xyxy[kept], xyxy[row]) > 0.5 * smaller).any():
+    if len(rows) < 2:
+        return rows
+    own = xyxy[rows]
+    areas, shared = boxes.area(own), boxes.intersection(own[:, None], own)
+    overlaps, kept = (2 * shared > np.minimum(areas[:, None], areas)).tolist(), list[int]()
+    for row, others in enumerate(overlaps):
+        if not any(others[earlier] for earlier in kept):
             kept.append(row)
-    return kept
+    return [rows[row] for row in kept]
 
 
-def _distinct(matched: MatchedBodies, findings: list[int], is_jet: bool) -> list[int]:
+def _distinct(layout: Layout, findings: list[int], is_jet: bool) -> list[int]:
     """Returns those findings on one body that are separate drops."""
+    matched = layout.matched
     mains = [finding for finding in findings if matched.is_main[finding]]
-    if is_jet or any(matched.labels[finding] == TRAILING_TAIL for finding in mains):
-        findings = mains  # a bead on a ligament is no satellite yet
-    elif not mains:
-        return findings[:1]
-    return apart(matched.found.xyxy, sorted(findings, key=lambda row: not matched.is_main[row]))
+    # A bead that hangs on a drop or a jet is no satellite yet.
+    return apart(matched.found.xyxy, mains) if mains or is_jet else findings[:1]
 
 
-def _split(
-    matched: MatchedBodies, axis: Axis, rows: Rows, body: int, findings: list[int], is_jet: bool
-) -> list[Piece]:
+def _split(layout: Layout, rows: Rows, body: int, findings: list[int], is_jet: bool) -> list[Piece]:
     """Splits a body of joined drops at the necks between them."""
     start, stop = int(rows.start[body]), int(rows.stop[body])
-    along = axis.place(boxes.centres(matched.found.xyxy[findings]))[0] - rows.along[start]
-    middles = (start + np.sort(along)).clip(start, stop - 2).astype(int).tolist()
-    spans = pairwise([max(middles[0] - round(1.2 * matched.size), start), *middles])
+    along = layout.turned(layout.matched.centres[findings]).real + (start - rows.along[start])
+    ordered = sorted(zip(along.tolist(), findings, strict=True))
+    middles = [int(min(max(middle, start), stop - 2)) for middle, _ in ordered]
+    spans = pairwise([max(middles[0] - round(ROUND * layout.size), start), *middles])
     necks = [low + int(rows.width[low : high + 1].argmin()) for low, high in spans]
     starts = [necks[0] if is_jet else start, *necks[1:]]
     stops = [*(neck + 1 for neck in necks[1:]), stop]
     return [
-        Piece(body, low, high, findings[row], is_part=True)
-        for low, high, row in zip(starts, stops, along.argsort(), strict=True)
+        Piece(body, low, high, finding, is_part=True)
+        for low, high, (_, finding) in zip(starts, stops, ordered, strict=True)
         if high - low > 2
     ]
 
 
-def _unfound(matched: MatchedBodies, axis: Axis, jet: int | None) -> list[int]:
-    """Returns the bodies that the detector missed, but that are dark and lie in the train."""
-    bodies, xyxy = matched.bodies, matched.bodies.xyxy
-    if matched.is_main.sum() + (jet is not None) < 2:
-        return []
-    is_liquid = axis.is_on_line & (bodies.darkness > SHARP * matched.ink) & ~bodies.is_cut
-    is_liquid &= axis.first > axis.origin + 0.3 * matched.size
-    return [
-        body
-        for body in np.flatnonzero(is_liquid).tolist()
-        if body != jet
-        and body not in matched.findings
-        and matched.is_in_the_light(body)
-        and boxes.intersection(xyxy[body], matched.found.xyxy).max() < 0.5 * boxes.area(xyxy[body])
-    ]
+def _is_missed_drop(layout: Layout, axis: Axis, body: int) -> bool:
+    """Tells whether a dark body that the detector missed lies on a jet or in a tail's box."""
+    matched = layout.matched
+    if layout.first[body] < axis.origin + ON_LINE * layout.size or matched.bodies.is_cut[body]:
+        return False
+    if matched.covered[:, body].max() > ON_LINE:
+        finding = int(matched.covered[:, body].argmax())
+        return matched.labels[finding] == TRAILING_TAIL and _is_round(
+            layout, matched.owners[finding]
+        )
+    is_train = axis.drops + (axis.jet is not None) > 1
+    is_behind_drop = axis.nozzle is not None and layout.last[body] < axis.start.real
+    return (
+        (is_train or is_behind_drop) and layout.is_on_line[body] and matched.is_in_the_light(body)
+    )
 
 
-def _pinched_off(matched: MatchedBodies, axis: Axis, finding: int) -> list[int]:
-    """Returns the bodies in a tail's box that have separated from the drop's head."""
-    if matched.labels[finding] != TRAILING_TAIL:
-        return []
-    bodies, head = matched.bodies, matched.owners[finding]
-    if axis.last[head] - axis.first[head] > 1.3 * matched.size:
-        return []
-    shared = boxes.intersection(matched.found.xyxy[finding], bodies.xyxy)
-    is_inside = (shared > 0.3 * boxes.area(bodies.xyxy)) & (bodies.darkness > SHARP * matched.ink)
-    return [
-        body
-        for body in np.flatnonzero(is_inside).tolist()
-        if body != head
-        and (body in matched.findings or axis.first[head] - axis.last[body] < 0.15 * matched.size)
-    ]
+def _count_wide(layout: Layout, rows: Rows, parts: list[Piece]) -> int:
+    """Counts the parts that are as wide as a drop. The detector may take a tail for one."""
+    least = SATELLITE_SHARE * layout.size
+    return sum(rows.width[part.start : part.stop].max() > least for part in parts)
 
 
-def pieces_of(matched: MatchedBodies, axis: Axis, rows: Rows, jet: int | None) -> list[Piece]:
-    starts, stops = rows.start.tolist(), rows.stop.tolist()
-    pieces, unfound = [], set(_unfound(matched, axis, jet))
-    for body, findings in matched.findings.items():
-        if body == NO_BODY or (axis.nozzle is not None and axis.last[body] < axis.nozzle + 2):
+def _is_round(layout: Layout, body: int) -> bool:
+    return bool(layout.last[body] - layout.first[body] < ROUND * layout.size)
+
+
+def pieces_of(layout: Layout, rows: Rows) -> list[Piece]:
+    matched, starts, stops = layout.matched, rows.start.tolist(), rows.stop.tolist()
+    is_sharp, pieces = matched.bodies.darkness > SHARP * matched.ink, []
+    # A tail has pinched off if its box holds a second sharp body.
+    is_split = (np.count_nonzero(matched.covered[:, is_sharp] > ON_LINE, 1) > 1).tolist()
+    for body, (number, last) in enumerate(
+        zip(layout.axis_of.tolist(), layout.last.tolist(), strict=True)
+    ):
+        axis, findings = layout.axes[number], matched.findings.get(body, [])
+        if axis.nozzle is not None and last < axis.nozzle + 2:
             continue
-        if len(findings) > 1 or body == jet:
-            findings = _distinct(matched, findings, body == jet)
-        if len(findings) > 1 or (findings and body == jet):
-            pieces += _split(matched, axis, rows, body, findings, body == jet)
+        if (is_jet := body == axis.jet) or len(findings) > 1:
+            findings = _distinct(layout, findings, is_jet)
+        has_parts = len(findings) > 1 or (findings and is_jet)
+        parts = _split(layout, rows, body, findings, is_jet) if has_parts else []
+        if is_jet or _count_wide(layout, rows, parts) > 1:
+            pieces += parts
         elif findings:
-            lost = _pinched_off(matched, axis, findings[0])
-            unfound.update(lost)
-            pieces.append(Piece(body, starts[body], stops[body], findings[0], False, bool(lost)))
-    unfound -= {jet, *matched.findings}
-    return pieces + [Piece(body, starts[body], stops[body], None) for body in sorted(unfound)]
+            found = findings[0]
+            pieces.append(Piece(body, starts[body], stops[body], found, False, is_split[found]))
+        elif is_sharp[body] and _is_missed_drop(layout, axis, body):
+            pieces.append(Piece(body, starts[body], stops[body], None))
+    return pieces

@@ -1,20 +1,22 @@
-"""A reading is what one frame shows of a jet. Lengths are in pixels of the frame."""
+"""A reading is what one frame shows of one jet. Lengths are in pixels of the frame."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 from specks.measurement.revolution import sphere_diameter
 
 Direction = Literal["right", "down", "left", "up"]
 DIRECTIONS: tuple[Direction, ...] = ("right", "down", "left", "up")  # clockwise, 90° apart
+UPRIGHT = "down", "up"
 LABELS = BALL, SATELLITE, STICK_TOGETHER, TRAILING_TAIL = (
     "ball",
     "satellite",
     "stick-together",
     "trailing-tail",
 )
+TRAIN = 3  # This many drops in a line are no dust.
 
 
 class Drop(NamedTuple):
@@ -41,6 +43,7 @@ class Drop(NamedTuple):
 class Reading:
     drops: tuple[Drop, ...] = ()  # in the order of their flight
     has_picture: bool = True
+    is_faint: bool = False  # There are drops, but they do not stand clear of the noise.
     has_jet: bool = False  # liquid that is attached to the nozzle
     direction: Direction | None = None
     angle_deg: float | None = None  # clockwise from `direction`
@@ -51,6 +54,7 @@ class Reading:
     nozzle_width: float | None = None
     has_nozzle: bool = False
     origin: Sequence[float] = (0, 0)  # the nozzle, or where the jet enters the frame
+    place: float = 0  # of the origin, across the view: x for an upright jet, and else y
     length: float = 0  # of the jet's path through the frame
 
     @property
@@ -60,6 +64,11 @@ class Reading:
     @cached_property
     def mains(self) -> list[Drop]:
         return [drop for drop in self.drops if drop.is_main]
+
+    @property
+    def flight(self) -> float | None:
+        """How far a lone drop has flown. All nozzles of a row fire at once, so this shows speed."""
+        return self.mains[0].along if len(self.mains) == 1 and not self.has_jet else None
 
     @property
     def satellites(self) -> list[Drop]:
@@ -80,22 +89,3 @@ class Reading:
             if d.label != SATELLITE
         )
         return max(sizes, default=None)
-
-    def moved(self, zoom: float, left: float, top: float) -> Self:
-        """Converts from the pixels of a reduced and cropped frame to those of the whole frame."""
-        if (zoom, left, top) == (1, 0, 0):
-            return self
-
-        def placed(x: float, y: float) -> list[float]:
-            return [zoom * x + left, zoom * y + top]
-
-        def moved(drop: Drop) -> Drop:
-            label, confidence, (x1, y1, x2, y2), centre, volume, along, is_in_line = drop
-            xyxy, volume = placed(x1, y1) + placed(x2, y2), volume and volume * zoom**3
-            return Drop(label, confidence, xyxy, placed(*centre), volume, along * zoom, is_in_line)
-
-        drops = tuple(map(moved, self.drops))
-        names = "spacing", "breakoff", "jet_width", "nozzle_width", "length"
-        lengths = {name: (value := getattr(self, name)) and value * zoom for name in names}
-        volume = self.volume and self.volume * zoom**3
-        return replace(self, drops=drops, volume=volume, origin=placed(*self.origin), **lengths)

@@ -14,9 +14,10 @@ SHOWN = {
     "volume": (("volume_pl", "{:,.1f} pL"), ("volume_px", "{:,.0f} px³")),
     "diameter": (("diameter_um", "{:.1f} µm"), ("diameter_px", "{:.1f} px")),
     "satellites per drop": (("satellites_per_drop", "{:.2f}"),),
-    "angle": (("angle_deg", "{:+.2f}°"),),
+    "angle": (("angle_deg", "{:+z.2f}°"),),
 }
 QUANTITIES = tuple(key for forms in SHOWN.values() for key, _ in forms)
+MEASURED = *QUANTITIES, "jet_width_um", "jet_width_px"
 
 
 def _scaled(value: float | None, factor: float | None, digits: int = 2) -> float | None:
@@ -75,10 +76,12 @@ def in_words(record: dict[str, Any]) -> dict[str, str]:
     return words
 
 
-def summary(records: Sequence[dict[str, Any]]) -> dict[str, float | None]:
-    """Returns each quantity's median over the frames that have it."""
-    columns = ([r[name] for r in records if r[name] is not None] for name in QUANTITIES)
+def summary(
+    records: Sequence[dict[str, Any]], names: Sequence[str] = QUANTITIES
+) -> dict[str, float | None]:
+    """Returns each quantity's median over the records that have it."""
+    columns = ([r[name] for r in records if r[name] is not None] for name in names)
     return {
         name: round(median(values), 6) if values else None
-        for name, values in zip(QUANTITIES, columns, strict=True)
+        for name, values in zip(names, columns, strict=True)
     }

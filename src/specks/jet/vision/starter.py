@@ -13,18 +13,17 @@ from numpy.typing import NDArray
 from specks import images
 from specks.detections import Detections
 from specks.jet.vision.bodies import weighted_median
-from specks.jet.vision.lighting import light_of, with_dark_liquid
+from specks.jet.vision.lighting import Levels
 from specks.jet.vision.reading import SATELLITE
 from specks.runtime.detector import Detector
 
 STARTER = Path(__file__).with_name("starter.onnx")
-WORKING_RANGE = 18, 28  # The model is shown main drops of this many pixels across.
 LEAST_MAIN_PX = 7
-_WORKING_PX = 22
+# The model is shown main drops at half their size, but within these. Larger shows more satellites.
+_WORKING_PX, _MOST_WORKING_PX = 16, 22
 _MOST_WORKING_PIXELS = 8_000_000
-_CONFIDENCE, _SURE = 0.3, 0.4
+_CONFIDENCE = 0.28
 _TRAINED_LIGHT = 200
-_PLAIN_PX = 11  # a smaller drop is judged on the next finer frame
 _SPECK_SHARE = 1 / 5  # Scales for drops under this share of the best one so far are skipped.
 _MOST_CHECKED = 24  # findings at one scale
 
@@ -36,21 +35,23 @@ class Guess(NamedTuple):
 
 
 def scale_for(drop_px: float, size: tuple[int, int]) -> float:
-    most = math.sqrt(_MOST_WORKING_PIXELS / math.prod(size))
-    return max(min(_WORKING_PX / max(drop_px, LEAST_MAIN_PX), most), 4 / min(size))
+    scale = min(max(drop_px / 2, _WORKING_PX), _MOST_WORKING_PX) / max(drop_px, LEAST_MAIN_PX)
+    if math.isclose(halved := 2 ** round(math.log2(scale)), scale, rel_tol=0.13):
+        scale = halved  # Halving is the fastest way to resize.
+    return max(min(scale, math.sqrt(_MOST_WORKING_PIXELS / math.prod(size))), 4 / min(size))
 
 
-def _find(detector: Detector, picture: NDArray) -> Detections:
-    shown = cv2.convertScaleAbs(picture, alpha=_TRAINED_LIGHT / max(light_of(picture), 1))
+def _shown(grey: NDArray, levels: Levels) -> NDArray:
+    return levels.mapped(grey, 0, _TRAINED_LIGHT, cv2.CV_8U)
+
+
+def _find(detector: Detector, shown: NDArray) -> Detections:
     return detector.find(shown, shown.shape[1], shown.shape[0], _CONFIDENCE)
 
 
-def _darkened(grey: NDArray, is_inverted: bool) -> NDArray:
-    return with_dark_liquid(grey, True).clip(0) if is_inverted else grey
-
-
-def detect(detector: Detector, grey: NDArray, is_inverted: bool, scale: float) -> Detections:
-    found = _find(detector, _darkened(images.rescaled(grey, scale), is_inverted))
+def detect(detector: Detector, reduced: NDArray, levels: Levels, scale: float) -> Detections:
+    """Finds the drops in a frame that was `reduced` by `scale`, in pixels of the whole frame."""
+    found = _find(detector, _shown(reduced, levels))
     return replace(found, xyxy=found.xyxy / scale)
 
 
@@ -77,32 +78,35 @@ def _head(picture: NDArray, xyxy: NDArray) -> tuple[float, float] | None:
 
 def _heads(detector: Detector, grey: NDArray, level: int) -> Iterator[Guess]:
     for is_inverted in (False, True):
-        picture = _darkened(grey, is_inverted)
-        found = _find(detector, picture)
-        found = found[found.confidence > _SURE]
+        if (levels := Levels.of(grey, is_inverted)).is_flat:
+            continue
+        found = _find(detector, picture := _shown(grey, levels))
         if level:
             found = found[found.labels != SATELLITE]
         for xyxy, confidence in zip(found.xyxy[:_MOST_CHECKED], found.confidence, strict=False):
-            if (head := _head(picture, xyxy)) and (head[0] >= _PLAIN_PX or not level):
-                diameter, contrast = head[0] * 2**level, head[1]
+            # A small drop is judged on the next finer frame.
+            if (head := _head(picture, xyxy)) and (head[0] >= _WORKING_PX / 2 or not level):
+                diameter, contrast = head[0] * 2**level, head[1] * (levels.light - levels.dark)
                 yield Guess(float(confidence) * (diameter * contrast) ** 2, diameter, is_inverted)
 
 
 def guesses(detector: Detector, grey: NDArray, least_px: float = 0) -> list[Guess]:
     """Estimates the main drops' size for dark and for bright liquid. The likelier comes first."""
     pyramid = [grey]
-    while min(pyramid[-1].shape) >= 40 and max(pyramid[-1].shape) >= 80:
+    while min(pyramid[-1].shape) >= 2 * _WORKING_PX:
         pyramid.append(images.rescaled(pyramid[-1], 0.5))
     heads: list[Guess] = []
     for level in reversed(range(len(pyramid))):
         speck_px = _SPECK_SHARE * max(heads).diameter if heads else 0
-        if _WORKING_PX * 2**level < max(speck_px, 0.7 * least_px):
+        if _WORKING_PX * 2**level < max(speck_px, least_px / math.sqrt(2)):
             break
         heads += (h for h in _heads(detector, pyramid[level], level) if h.diameter > least_px)
     pooled = []
     for is_inverted in {head.is_inverted for head in heads}:
-        weights, diameters, _ = np.array([h for h in heads if h.is_inverted == is_inverted]).T
-        pooled.append(Guess(weights.sum(), weighted_median(diameters, weights), is_inverted))
+        weights, diameters, _ = zip(
+            *(h for h in heads if h.is_inverted == is_inverted), strict=True
+        )
+        pooled.append(Guess(sum(weights), weighted_median(diameters, weights), is_inverted))
     # A much weaker guess is dropped: with the contrast inverted, glints look like a train of drops.
     return [
         guess for guess in sorted(pooled, reverse=True) if 4 * guess.weight > max(pooled).weight

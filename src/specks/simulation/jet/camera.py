@@ -1,6 +1,7 @@
 """Renders a strobe frame of liquid against a backlight, and gives the boxes of its drops."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -96,14 +97,15 @@ def _shadow(liquid: Liquid, placement: Placement, optics: Optics) -> NDArray:
 
 
 def photograph(
-    liquid: Liquid,
-    placement: Placement,
+    jets: Sequence[tuple[Liquid, Placement]],
     backdrop: NDArray,
     optics: Optics,
     rng: np.random.Generator,
 ) -> tuple[NDArray, DropLabels]:
     """`backdrop` is the frame without liquid, in grey levels."""
-    drops, shadow = _in_view(liquid, placement), _shadow(liquid, placement, optics)
+    labels = [_in_view(*jet) for jet in jets]
+    drops = DropLabels(*map(np.concatenate, zip(*labels, strict=True)))
+    shadow = np.sum([_shadow(*jet, optics) for jet in jets], 0)
     if optics.halo:
         shadow -= optics.halo * cv2.GaussianBlur(shadow, (0, 0), 2) * (1 - shadow.clip(0, 1))
     picture = cv2.GaussianBlur(backdrop * (1 - shadow), (0, 0), optics.blur)

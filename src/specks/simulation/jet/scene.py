@@ -114,6 +114,6 @@ def scene(
     """Returns a frame, its drops, and its true measurements."""
     jet = breakup(amplitude * rng.normal(1, 0.004), pressure, rig.um_per_px, rig.phase)
     liquid = continuous(jet, HEIGHT, rng)
-    pixels, drops = photograph(liquid, rig.placement, rig.backdrop, rig.optics, rng)
+    pixels, drops = photograph([(liquid, rig.placement)], rig.backdrop, rig.optics, rng)
     settings = {"amplitude": amplitude, "pressure": pressure}
     return pixels, drops, settings | _truth(rig, jet, liquid.attached, drops)
