@@ -40,7 +40,7 @@ from specks.sources.replay import FolderCamera
 
 FOLDER = WORK / "page"
 ENTRIES, SPAN_S = 2_000_000, 30 * 86400
-EPOCHS, TUNING_EPOCHS = 4, 10
+EPOCHS, TUNING_EPOCHS = 10, 20
 SMALL_MODEL = Path(__file__).parents[1] / "tests/stored/2/run"
 
 
@@ -174,17 +174,21 @@ def _reviews(sample: Sample, names: tuple[str, ...], findings: list[dict]) -> di
     return reviews | ({MISSED: Review(True)} if len(marked) < len(sample.xyxy) else {})
 
 
-def _scores(run: Path, clean: Path, samples: list[Sample], names: tuple[str, ...]) -> list[str]:
-    """Gives the clean frames that a station would stop, and each class's objects that it finds."""
+def _scores(run: Path, clean: Path, samples: list[Sample], classes: int) -> Iterator[list[str]]:
+    """Gives the clean frames that stop, and the share of each class's objects that is found.
+
+    The second row's threshold is chosen afterwards, so that two models compare at equal stops.
+    """
     detector = specks.Detector.load(run)
-    stops = [detector.inspect(frame).stop for frame in specks.read_frames(clean)]
-    found = (detector.inspect(each.image).findings for each in samples)
-    is_found = np.concatenate(
-        [surest_on(each.xyxy, own, 0.1)[0] > 0 for each, own in zip(samples, found, strict=True)]
-    )
-    class_id = np.concatenate([each.class_id for each in samples])
-    recalls = (f"{is_found[class_id == index].mean():.1%}" for index in range(len(names)))
-    return [f"{sum(stops)} of {len(stops)}", *recalls]
+    scores = np.array([detector.inspect(frame).score for frame in specks.read_frames(clean)])
+    found = [
+        surest_on(each.xyxy, detector.inspect(each.image).candidates, 0.1)[0] for each in samples
+    ]
+    surest, class_id = np.concatenate(found), np.concatenate([each.class_id for each in samples])
+    for threshold in detector.card.stop_threshold, np.sort(scores)[-6] + 1e-4:
+        recalls = ((surest[class_id == index] >= threshold).mean() for index in range(classes))
+        stopped = f"{(scores >= threshold).sum()} of {len(scores)}"
+        yield [run.name, f"{threshold:.2f}", stopped, *map("{:.0%}".format, recalls)]
 
 
 def learning() -> None:
@@ -215,10 +219,9 @@ def learning() -> None:
     print(export_reviewed(database, names, line / "reviewed").summary)
 
     specks.train(line / "reviewed", second, start_from=first, epochs=TUNING_EPOCHS, overwrite=True)
-    rows = (
-        [run.name, *_scores(run, real / "deeppcb-clean", scored, names)] for run in (first, second)
-    )
-    print_markdown(["model", "clean scans stopped", *names], rows)
+    clean = real / "deeppcb-clean"
+    rows = (row for run in (first, second) for row in _scores(run, clean, scored, len(names)))
+    print_markdown(["model", "threshold", "clean scans stopped", *names], rows)
 
 
 if __name__ == "__main__":
