@@ -95,11 +95,12 @@ class TrainingSet:
         """Returns what the frame counts as."""
         if path:
             with suppress(FileError):  # A running station may prune it at any time.
-                size, name = image_size(path), f"{path.parent.name}-{path.name}"
+                (width, height), name = image_size(path), f"{path.parent.name}-{path.name}"
                 xyxy = np.array([box for _, box in real], float).reshape(-1, 4)
                 class_id = np.array([self._class_id(label) for label, _ in real], int)
                 origin = entry.id, local_time(entry.time), entry.part_id, entry.product, camera + 1
-                self._frames.append(_Frame(kind, Sample(path, name, *size, xyxy, class_id), origin))
+                sample = Sample(path, name, width, height, xyxy, class_id)
+                self._frames.append(_Frame(kind, sample, origin))
                 return kind
         return _GONE
 

@@ -55,7 +55,7 @@ def _stitched(
     places = np.rint(places * (_VIEW_WH / places[:, 2:].max(0)).min()).astype(int)
     places[:, 2:] = np.maximum(places[:, 2:], places[:, :2] + 1)
     view_wh = places[:, 2:].max(0)
-    canvas = np.zeros((*view_wh[::-1], 3), np.uint8)
+    canvas: NDArray = np.zeros((*view_wh[::-1], 3), np.uint8)
 
     def in_view(camera: int, xyxy: list[float]) -> NDArray:
         corner, far = places[camera].reshape(2, 2)
@@ -92,7 +92,7 @@ def render(entry: LogEntry, frames: Frames, first: int = 0) -> Pictures | None:
     Each stored frame is decoded once, and only one is in memory at a time.
     """
     findings = list(enumerate(findings_to_review(entry)))[first : first + CLOSE_UPS_AT_ONCE]
-    shrunk, sizes, close_ups = {}, {}, {}
+    shrunk, sizes, close_ups = {}, {}, dict[int, bytes]()
     for camera, frame in sorted(frames.items()):
         own = {index: each["xyxy"] for index, each in findings if each["camera"] == camera}
         with suppress(FileError):  # The frame was pruned, or is damaged.

@@ -62,7 +62,8 @@ def _entry(row: tuple[Any, ...]) -> LogEntry:
     values = dict(zip(_COLUMNS, row, strict=True))
     values |= {key: json.loads(values[key] or "null") for key in ("details", "reviews", "shadow")}
     reviews = {int(index): Review(**each) for index, each in (values["reviews"] or {}).items()}
-    return LogEntry(**values | {"alarm": bool(values["alarm"]), "reviews": reviews})
+    values.update(alarm=bool(values["alarm"]), reviews=reviews)
+    return LogEntry(**values)
 
 
 class Database:
