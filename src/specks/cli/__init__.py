@@ -18,6 +18,7 @@ from specks.cli import (
     explain,
     guard,
     jet,
+    label,
     measure,
     models,
     quantize,
@@ -32,6 +33,7 @@ app = group("Find small things in industrial and lab images, on the CPU you alre
 app.command()(demo.demo)
 app.command()(simulate.simulate)
 app.add_typer(data.app, name="data")
+app.command()(label.label)
 app.command()(train.train)
 app.command("eval")(evaluate.evaluate)
 app.command()(detect.detect)

@@ -66,6 +66,8 @@ def check(
         print_table(["class", "boxes"], found["classes"].items())
         parts = [f"{count} {name}" for name, count in found["splits"].items()]
         parts.append(f"{found['empty_images']} with no objects")
+        if found["partly_done_images"]:
+            parts.append(f"{found['partly_done_images']} partly done")
         print(f"{found['images']} images ({', '.join(parts)})")
         outlined = f" ({found['outlines']} with an outline or mask)" if found["outlines"] else ""
         print(f"{found['boxes']} boxes{outlined}, in {dataset.format} format")
@@ -87,12 +89,13 @@ def convert(
     data: Data, to: Annotated[Format, typer.Option(help="The format to write.")], out: NewFolder
 ) -> None:
     """Copy a set into another label format, with every box and outline as it is."""
+    from specks.datasets.dataset import class_counts
     from specks.datasets.load import load_dataset
     from specks.datasets.writer import write_dataset
 
     dataset = load_dataset(data, tidy=False).require_sound()
     write_dataset(dataset, out, to)
-    boxes = sum(len(sample.xyxy) for sample in dataset.samples)
+    boxes = class_counts(dataset.samples, 0).sum()
     print(f"{out}: {len(dataset.samples)} images, {boxes} boxes")
 
 

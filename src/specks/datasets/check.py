@@ -80,6 +80,7 @@ def summary(dataset: Dataset) -> dict[str, Any]:
         "format": dataset.format,
         "images": len(dataset.samples),
         "empty_images": sum(len(sample.xyxy) == 0 for sample in dataset.samples),
+        "partly_done_images": sum(sample.finished is not None for sample in dataset.samples),
         "boxes": sum(counts),
         "outlines": sum(sum(map(bool, sample.shapes)) for sample in dataset.samples),
         "classes": dict(classes),

@@ -13,6 +13,7 @@ from specks.datasets.dataset import Problem, Sample
 from specks.datasets.description import Description, write_lines
 from specks.datasets.folder import Folder, splits_of_files, stem
 from specks.datasets.labels import Box, ImageLabels, Labels
+from specks.datasets.regions import with_crowds_by_class
 from specks.datasets.shapes import Mask, Polygons, Shape
 from specks.errors import validated
 from specks.files import read_text
@@ -241,7 +242,7 @@ def segmentation_fields(sample: Sample, shape: Shape | None) -> dict[str, Any]:
 
 def write(out: Path, class_names: tuple[str, ...], samples: list[Sample]) -> None:
     for split in {sample.split for sample in samples}:
-        members = [sample for sample in samples if sample.split == split]
+        members = [with_crowds_by_class(s, len(class_names)) for s in samples if s.split == split]
         content = to_json(class_names, members)
         content["licenses"] = []  # CVAT recognises the format by this key, among others.
         rows = ((sample, row) for sample in members for row in range(len(sample.xyxy)))

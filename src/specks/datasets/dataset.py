@@ -53,6 +53,8 @@ class Sample:
     coco_id: int | str | None = None
     certainty: NDArray | None = None  # (n,), up to 1, where a teacher gave the boxes
     shapes: tuple[Shape | None, ...] = ()  # one for each row, or none at all if all are plain boxes
+    # (k, 4), if only these regions are labelled. Crowds then cover the rest, for every class.
+    finished: NDArray | None = None
 
     def shape(self, row: int) -> Shape | None:
         """Return a row's outline, turned box or mask, which is never cut to the image."""
@@ -106,5 +108,5 @@ def spread_over(items: list, count: int) -> list:
 
 
 def class_counts(samples: Iterable[Sample], classes: int) -> NDArray:
-    class_ids = [np.empty(0, int), *(sample.class_id for sample in samples)]
-    return np.bincount(np.concatenate(class_ids), minlength=classes)
+    class_ids = (s.class_id if s.finished is None else s.class_id[s.is_object] for s in samples)
+    return np.bincount(np.concatenate([np.empty(0, int), *class_ids]), minlength=classes)

@@ -5,7 +5,7 @@ import json
 import math
 from collections import defaultdict
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 import cv2
 import numpy as np
@@ -17,12 +17,16 @@ from specks.datasets.dataset import Problem, Sample
 from specks.datasets.description import Description, listed_classes, write_lines
 from specks.datasets.folder import Folder
 from specks.datasets.labels import ONLY_CLASS, Box, ImageLabels, Labels
+from specks.datasets.regions import unfinished
 from specks.datasets.shapes import Mask, Polygons, Shape, combined
-from specks.errors import FileError, validated, wrap_file_errors
+from specks.errors import FileError, require_readable, validated, wrap_file_errors
 from specks.files import read_text
 
 MAX_FILE_MB = 200  # A file may hold a copy of its image.
-_HOLE, _IGNORED = "_background_", "__ignore__"
+VERSION = 1  # of what Specks adds to a file
+HOLE, IGNORED = "_background_", "__ignore__"
+UNFINISHED = "unfinished"  # This flags the shapes that tell other tools what is not labelled yet.
+State = Literal["unlabelled", "partly done", "done", "good"]
 _OUTLINES = "polygon", "rotation", "oriented_rectangle", "quadrilateral"
 _ONLY_BOXED = "line", "linestrip", "cuboid"
 _POINTS = "point", "points"
@@ -34,12 +38,20 @@ class _Shape(TypedDict):
     shape_type: NotRequired[str | None]
     group_id: NotRequired[int | str | None]
     mask: NotRequired[str | None]
+    flags: NotRequired[Any]
+
+
+class _Progress(TypedDict):
+    version: int
+    state: State
+    finished: list[tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]]
 
 
 class _File(TypedDict):
     shapes: list[_Shape]
     imageWidth: NotRequired[int | None]
     imageHeight: NotRequired[int | None]
+    specks: NotRequired[_Progress]
 
 
 _FILE = TypeAdapter(_File)
@@ -73,12 +85,18 @@ def _parse(file: str, labels: Labels) -> ImageLabels:
         content = _FILE.validate_json(read_text(file, MAX_FILE_MB))
     size = max(content.get("imageWidth") or 0, 0), max(content.get("imageHeight") or 0, 0)
     images.check_size(file, *size)
+    finished = None
+    if progress := content.get("specks"):
+        require_readable(file, progress["version"], VERSION)
+        finished = {"unlabelled": [], "partly done": progress["finished"]}.get(progress["state"])
     # Shapes with one label and one group are the parts of one object.
     objects: dict[tuple[str, object], list[tuple[int, str, Shape]]] = defaultdict(list)
     holes: list[tuple[int, Shape]] = []
     points = 0
     for number, item in enumerate(content["shapes"]):
         name, kind, group = str(item["label"]).strip(), _kind(item), item.get("group_id")
+        if progress and item.get("flags") == {UNFINISHED: True}:
+            continue
         if kind in _POINTS:
             points += 1
             continue
@@ -89,7 +107,7 @@ def _parse(file: str, labels: Labels) -> ImageLabels:
         if kind in _ONLY_BOXED:
             message = f"shapes.{number} is a {kind}, which is no outline; only its box is kept"
             labels.problems.append(Problem.warning(file, message))
-        if name == _HOLE:
+        if name == HOLE:
             holes.append((number, shape))
         else:
             objects[name, (number,) if group is None else group].append((number, kind, shape))
@@ -106,10 +124,10 @@ def _parse(file: str, labels: Labels) -> ImageLabels:
         if not is_single and not all(size):
             raise FileError(file, "has objects in several parts, but no imageWidth and imageHeight")
         shape = parts[0] if is_single else combined(parts, own_holes, size)
-        box = Box.around(0 if name == _IGNORED else labels.class_id(name, file), shape)
+        box = Box.around(0 if name == IGNORED else labels.class_id(name, file), shape)
         is_box = is_single and kinds[0] in ("rectangle", *_ONLY_BOXED)
-        boxes.append(box._replace(crowd=name == _IGNORED, shape=None if is_box else box.shape))
-    return ImageLabels(file, boxes, stated_size=size)
+        boxes.append(box._replace(crowd=name == IGNORED, shape=None if is_box else box.shape))
+    return ImageLabels(file, boxes, stated_size=size, finished=finished)
 
 
 def _meets(hole: Shape, parts: tuple[Shape, ...]) -> bool:
@@ -129,8 +147,8 @@ def image_path(name: str, split: str | None) -> Path:
 
 
 def losses(samples: list[Sample]) -> str | None:
-    if any(sample.crowd for sample in samples):
-        return f"LabelMe has no crowd regions; they are labelled {_IGNORED}"
+    if any(sample.crowd and sample.finished is None for sample in samples):
+        return f"LabelMe has no crowd regions; they are labelled {IGNORED}"
     return None
 
 
@@ -144,16 +162,31 @@ def _items(xyxy: list[float], shape: Shape | None) -> list[dict[str, Any]]:
     return [{"shape_type": "rectangle", "points": [xyxy[:2], xyxy[2:]]}]
 
 
+def file_content(
+    image: str, size: tuple[int, int], shapes: list[dict[str, Any]], **progress: object
+) -> str:
+    """Return an image's file. `progress` has its `state` and its `finished` regions, if any."""
+    content: dict[str, Any] = {"version": "5.4.1", "flags": {}, "shapes": shapes}
+    content |= {"imagePath": image, "imageData": None, "imageHeight": size[1]}
+    content |= {"imageWidth": size[0]}
+    own = {"specks": {"version": VERSION, **progress}} if progress else {}
+    return json.dumps(content | own, ensure_ascii=False)
+
+
 def write(out: Path, class_names: tuple[str, ...], samples: list[Sample]) -> None:
     for sample in samples:
-        shapes = []
+        shapes, progress = [], dict[str, object]()
+        if sample.finished is not None:
+            progress = {"state": "partly done", "finished": sample.finished.tolist()}
+            rest = unfinished(sample.finished, sample.width, sample.height).tolist()
         for row, xyxy in enumerate(sample.xyxy.round(6).tolist()):
             items = _items(xyxy, sample.shape(row))
-            name = _IGNORED if row in sample.crowd else class_names[sample.class_id[row]]
+            name = IGNORED if row in sample.crowd else class_names[sample.class_id[row]]
             group = row if len(items) > 1 else None
-            shapes += [{"label": name, **item, "group_id": group, "flags": {}} for item in items]
+            is_rest = progress and row in sample.crowd and sample.xyxy[row].tolist() in rest
+            flags = {UNFINISHED: True} if is_rest else {}
+            shapes += [{"label": name, **item, "group_id": group, "flags": flags} for item in items]
         image = out / image_path(sample.name, sample.split)
-        content = {"version": "5.4.1", "flags": {}, "shapes": shapes, "imagePath": image.name}
-        size = {"imageData": None, "imageHeight": sample.height, "imageWidth": sample.width}
-        write_lines(image.with_suffix(".json"), [json.dumps(content | size, ensure_ascii=False)])
+        content = file_content(image.name, (sample.width, sample.height), shapes, **progress)
+        write_lines(image.with_suffix(".json"), [content])
     write_lines(out / "classes.txt", class_names)

@@ -11,6 +11,7 @@ import numpy as np
 
 from specks.datasets.dataset import Problem, Sample
 from specks.datasets.folder import Folder, folded
+from specks.datasets.regions import partly_done
 from specks.datasets.shapes import Polygons, Shape
 from specks.errors import FileError
 from specks.files import name_order
@@ -57,6 +58,8 @@ class ImageLabels:
     stated_size: tuple[float, float] | None = None
     split: str | None = None
     coco_id: int | str | None = None
+    # If it is set, only these regions are labelled. With none, the image is unlabelled.
+    finished: list[tuple[float, float, float, float]] | None = None
 
 
 @dataclass
@@ -213,7 +216,7 @@ def to_sample(
     class_ids, *corners, _, crowds, shapes = (
         zip(*boxes, strict=True) if boxes else [()] * len(Box._fields)
     )
-    return Sample(
+    sample = Sample(
         Path(image),
         name,
         width,
@@ -225,3 +228,10 @@ def to_sample(
         labels.coco_id,
         shapes=shapes if any(shapes) else (),
     )
+    if labels.finished is None:
+        return sample
+    part = partly_done(sample, np.array(labels.finished).reshape(-1, 4))
+    if labels.finished and (outside := sample.is_object.sum() - part.is_object.sum()):
+        message = f"has {outside} objects outside its finished regions, which are left out"
+        problems.append(Problem.warning(labels.file, message))
+    return part

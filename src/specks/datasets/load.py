@@ -33,6 +33,7 @@ FORMATS: dict[ReadFormat, ModuleType] = {
     "labelme": labelme,
     "via": via,
 }
+MISSING_MEANS_EMPTY = "has no label file, and counts as showing nothing"
 
 
 def _mirror(directory: str) -> str | None:
@@ -152,7 +153,7 @@ def _unlabelled(image: str, missing_means_empty: bool, labels: Labels) -> ImageL
     mirror = _mirror(os.path.dirname(image))
     is_background = missing_means_empty and mirror is not None and os.path.isdir(mirror)
     if is_background:
-        message = "has no label file, and counts as showing nothing"
+        message = MISSING_MEANS_EMPTY
     else:
         message = "has no labels, and is left out; an empty label file means it shows nothing"
     labels.problems.append(Problem.warning(image, message))
@@ -231,12 +232,14 @@ def load_dataset(data: StrPath, *, tidy: bool = True) -> Dataset:
             continue
         if entry := labels.by_image.get(image) or _unlabelled(image, missing_means_empty, labels):
             entry.split = assigned.get(image) or entry.split or folder.split_of(image)
-            try:
-                samples.append(
-                    to_sample(image, folder.name_of(image), entry, labels.problems, tidy=tidy)
-                )
-            except FileError as error:
-                labels.problems.append(Problem.of(error))
+            with labels.noting_errors():
+                sample = to_sample(image, folder.name_of(image), entry, labels.problems, tidy=tidy)
+                # Only a person's word makes a frame a good one, even if its regions cover it.
+                if entry.finished is None or (entry.finished and len(sample.xyxy)):
+                    samples.append(sample)
+                else:
+                    message = "is not marked as done or good, and is left out"
+                    labels.problems.append(Problem.warning(image, message))
     problems = list(dict.fromkeys([*problems, *labels.problems, *unlisted]))
     return Dataset(
         path, label_format, labels.class_names, samples, problems, labels.coco_categories

@@ -31,7 +31,7 @@ def thumbnail(pixels: NDArray) -> NDArray:
 def _label_cells(sample: Sample) -> NDArray:
     """Return the thumbnail's cells that boxes touch, as packed bits."""
     cells = np.zeros((_SIDE, _SIDE), bool)
-    scaled = sample.xyxy * (_SIDE / np.array([sample.width, sample.height] * 2))
+    scaled = sample.xyxy[sample.is_object] * (_SIDE / np.array([sample.width, sample.height] * 2))
     for x1, y1, x2, y2 in scaled.clip(0, _SIDE - 1).astype(int).tolist():
         cells[y1 : y2 + 1, x1 : x2 + 1] = True
     return np.packbits(cells)

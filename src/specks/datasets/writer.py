@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from specks import images
 from specks.datasets.dataset import Dataset, Format, Sample
 from specks.datasets.load import FORMATS
+from specks.datasets.regions import cut_out
 from specks.errors import FileError
 from specks.files import UniqueNames, new_folder
 from specks.progress import log, reported
+from specks.sources.reader import read_image
 
 # Bytes of a file name that are not UTF-8 come as surrogates, which no label file can hold.
 _UNWRITABLE = re.compile("[\\x00-\\x1f\\udc80-\\udcff]")
@@ -72,10 +74,18 @@ def write_dataset(
         chosen = [replace(sample, split=sample.split or "train") for sample in chosen]
     if lost := FORMATS[label_format].losses(chosen):
         log.warning("%s", lost)
-    if label_format in ("yolo", "voc") and any(sample.crowd for sample in chosen):
+    lacks_crowds = label_format in ("yolo", "voc")
+    if lacks_crowds and any(sample.crowd and sample.finished is None for sample in chosen):
         log.warning("%s has no crowd regions; they become ordinary boxes", label_format)
+    if lacks_crowds and any(sample.finished is not None for sample in chosen):
+        fate = "each finished region with objects becomes an image of its own"
+        log.warning("%s has no partly done frames; %s", label_format, fate)
     with new_folder(out) as staging:
         writer = DatasetWriter(staging, label_format, dataset.class_names)
         for sample in reported(chosen, len(chosen), "copying images"):
-            writer.add(sample)
+            if lacks_crowds and sample.finished is not None:
+                for part in cut_out(sample, read_image(sample.image).pixels):
+                    writer.add(*part)
+            else:
+                writer.add(sample)
         writer.close()

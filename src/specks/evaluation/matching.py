@@ -56,9 +56,8 @@ class Matches:
                 inside = boxes.intersection(found.xyxy, sample.xyxy[row]) >= MIN_IOU * boxes.area(
                     found.xyxy
                 )
-                counts &= ~(
-                    inside & (found.class_id == sample.class_id[row]) & (label == UNMATCHED)
-                )
+                is_hidden = (found.class_id == sample.class_id[row]) | (sample.finished is not None)
+                counts &= ~(inside & is_hidden & (label == UNMATCHED))
             found, label = found[counts], label[counts]
             label[label != UNMATCHED] += labels_before
             labels_before += len(xyxy)

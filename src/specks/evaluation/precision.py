@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from specks.boxes import to_xywh
 from specks.datasets import coco
 from specks.datasets.dataset import Sample
+from specks.datasets.regions import with_crowds_by_class
 from specks.detections import Detections
 
 MIN_CONFIDENCE = 0.01
@@ -49,6 +50,7 @@ class AveragePrecision:
     @classmethod
     def of(cls, samples: list[Sample], findings: list[Detections]) -> Self:
         """Scores the boxes."""
+        samples = [with_crowds_by_class(s, len(findings[0].class_names)) for s in samples]
         truth = hotcoco.COCO(coco.to_json(findings[0].class_names, samples))
         results = truth.load_res(_rows(findings))
         return cls._scored(hotcoco.COCOeval(truth, results, "bbox"), findings)
@@ -59,6 +61,7 @@ class AveragePrecision:
         has_outlines = any(found.outlines is not None for found in findings)
         if not (has_outlines and any(any(sample.shapes) for sample in samples)):
             return None
+        samples = [with_crowds_by_class(s, len(findings[0].class_names)) for s in samples]
         labels = coco.to_json(findings[0].class_names, samples)
         rows = ((sample, row) for sample in samples for row in range(len(sample.xyxy)))
         for label, (sample, row) in zip(labels["annotations"], rows, strict=True):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from specks import boxes
 from specks.datasets.dataset import Sample
+from specks.datasets.regions import holds
 from specks.detections import Detections
 from specks.evaluation.intervals import share_with_interval
 
@@ -52,6 +53,10 @@ class Stops:
         cls, samples: list[Sample], findings: list[Detections], faults: Sequence[str] = ()
     ) -> Self:
         objects, strays = [], []
+        findings = [
+            found if sample.finished is None else found[holds(sample.finished, found.xyxy)]
+            for sample, found in zip(samples, findings, strict=True)
+        ]
         for sample, found in zip(samples, findings, strict=True):
             surest, on_objects = surest_on(sample.xyxy, found, _ON_THE_OBJECT_IOU, pieces=True)
             objects.append(surest[sample.is_object])

@@ -19,8 +19,9 @@ def _plots(dataset: Dataset) -> list[dict[str, str]]:
     counts = class_counts(samples, len(dataset.class_names))
     if not counts.any():
         return []
-    sides = np.concatenate([boxes.sides(sample.xyxy) for sample in samples])
-    places = np.concatenate([boxes.centres(s.xyxy) / (s.width, s.height) for s in samples])
+    sides = np.concatenate([boxes.sides(s.xyxy[s.is_object]) for s in samples])
+    shares = [boxes.centres(s.xyxy[s.is_object]) / (s.width, s.height) for s in samples]
+    places = np.concatenate(shares)
 
     def balance(axes: Axes) -> None:
         order = counts.argsort()[-_MOST_BARS:]

@@ -1,6 +1,7 @@
 """Nikon ND2 files."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import nd2
 import numpy as np
@@ -20,12 +21,27 @@ def _um_per_px(file: nd2.ND2File, path: StrPath) -> float | None:
     return None
 
 
-def read(path: StrPath) -> Iterator[Frame]:
-    """Every channel at every time, depth and stage position is a frame."""
+@contextmanager
+def _opened(path: StrPath) -> Iterator[nd2.ND2File]:
     with (
         wrap_file_errors(path, "is not a readable ND2 file", Exception),
         nd2.ND2File(str(path)) as file,
     ):
+        yield file
+
+
+def count(path: StrPath) -> int:
+    with _opened(path) as file:
+        return len(file.loop_indices) * file.sizes.get("C", 1)
+
+
+def read_at(path: StrPath, index: int) -> Frame:
+    return next(frame for frame in read(path, index) if frame.index == index)
+
+
+def read(path: StrPath, start: int = 0) -> Iterator[Frame]:
+    """Every channel at every time, depth and stage position is a frame."""
+    with _opened(path) as file:
         width, height = file.sizes["X"], file.sizes["Y"]
         images.check_size(path, width, height)
         um_per_px = _um_per_px(file, path)
@@ -34,6 +50,8 @@ def read(path: StrPath) -> Iterator[Frame]:
         bits, has_16 = stated_bits(significant), significant == 16
         channels = file.sizes.get("C", 1)
         for number, place in enumerate(file.loop_indices):
+            if (number + 1) * channels <= start:
+                continue
             # A copy: the library's array is a view of the file, and dies with it.
             planes = np.array(file.read_frame(number)).reshape(channels, height, width, -1)
             metadata = file.frame_metadata(number)

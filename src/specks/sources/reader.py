@@ -42,6 +42,10 @@ def is_image(path: StrPath) -> bool:
     return _kind(path) in ("pictures", "tiff")
 
 
+def holds_frames(path: StrPath) -> bool:
+    return _kind(path) is not None
+
+
 def is_camera(source: StrPath) -> bool:
     return str(source).startswith(("basler:", "genicam:"))
 
@@ -108,6 +112,17 @@ def _only(frames: Iterator[Frame], name: object) -> Frame:
 def read_image(path: StrPath) -> Frame:
     """The frame of a file that holds exactly one."""
     return _only(_reader(path).read(path), path)
+
+
+def count_frames(path: StrPath) -> int:
+    return 1 if _kind(path) == "pictures" else _reader(path).count(path)
+
+
+def read_frame_at(path: StrPath, index: int) -> Frame:
+    """One frame of a video or stack, without decoding all before it. It may lack its time."""
+    if not 0 <= index < count_frames(path):
+        raise FileError(path, f"has no frame {index}")
+    return _reader(path).read_at(path, index)
 
 
 def as_frame(image: ImageLike, name: str = "the frame") -> Frame:

@@ -181,6 +181,15 @@ def holds_one_frame(path: StrPath) -> bool:
         return sum(plane.channels for plane in islice(tiff.planes(), 2)) == 1
 
 
+def count(path: StrPath) -> int:
+    with _opened(path) as tiff:
+        return sum(plane.channels for plane in tiff.planes())
+
+
+def read_at(path: StrPath, index: int) -> Frame:
+    return next(frame for frame in read(path, start=index) if frame.index == index)
+
+
 def size(path: StrPath) -> tuple[int, int]:
     """The displayed size of a file that holds one frame."""
     with _opened(path) as tiff:
@@ -195,12 +204,16 @@ def _orientation(page: TiffPage) -> int:
     return int(page.tags.valueof("Orientation", 1))
 
 
-def read(path: StrPath, content: bytes | None = None) -> Iterator[Frame]:
-    """The frames of the file, or of `content` under that name."""
+def read(path: StrPath, content: bytes | None = None, start: int = 0) -> Iterator[Frame]:
+    """The frames of the file, or of `content` under that name, from the plane with `start` on."""
     with _opened(path, content) as tiff:
         calibrations: dict[int, Calibration] = {}
         index = planes_read = 0
         for plane in tiff.planes():
+            planes_read += 1
+            if index + plane.channels <= start:
+                index += plane.channels
+                continue
             if (key := id(plane.series)) not in calibrations:
                 calibrations[key] = tiff.calibration(plane.series)
             known, page, pictures = calibrations[key], plane.layout, tiff.pictures(plane)
@@ -212,5 +225,4 @@ def read(path: StrPath, content: bytes | None = None) -> Iterator[Frame]:
                 at = plane.position | {"C": channel} if len(pictures) > 1 else plane.position
                 yield Frame(pixels, str(path), index, time_s, known.um_per_px, bits, at)
                 index += 1
-            planes_read += 1
         tiff.check_complete(planes_read)

@@ -3,6 +3,9 @@
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import cast
 
@@ -91,14 +94,54 @@ def _ends_early(container: InputContainer, packets: int, end_s: float, first_s: 
     return end_s + (end_s - first_s) / packets + 0.1 < stated_s
 
 
-def read(path: StrPath) -> Iterator[Frame]:
+@contextmanager
+def _opened(path: StrPath) -> Iterator[InputContainer]:
     # A playlist that poses as a video must not make FFmpeg open a connection.
     options = {"protocol_whitelist": "file", **_LIMITS}
     with (
         wrap_file_errors(path, "is not a readable video", av.FFmpegError),
         av.open(str(Path(path).absolute()), options=options) as container,
     ):
+        yield container
+
+
+def read(path: StrPath) -> Iterator[Frame]:
+    with _opened(path) as container:
         yield from _decode(container, str(path), is_file=True)
+
+
+@lru_cache(maxsize=16)
+def _ticks(path: StrPath) -> list[int | None]:
+    """Each frame's time stamp in order of display, or None where it cannot be sought by that."""
+    with _opened(path) as container:
+        if not container.streams.video:
+            raise FileError(path, "has no video stream")
+        stream = container.streams.video[0]
+        ticks = [own.pts for own in container.demux(stream) if own.size and not own.is_discard]
+        # Other containers have no index, and AVI's is not in order of display if it has B-frames.
+        is_indexed = container.format.name.startswith(("mov", "matroska"))
+        is_indexed |= container.format.name == "avi" and not stream.codec_context.has_b_frames
+        if None in ticks or not is_indexed:
+            return [None] * len(ticks)
+    return sorted(ticks)  # type: ignore[type-var]
+
+
+def count(path: StrPath) -> int:
+    return len(_ticks(path))
+
+
+def read_at(path: StrPath, index: int) -> Frame:
+    """Decodes from the key frame before, or from the start where seeking misses the frame."""
+    if (wanted := _ticks(path)[index]) is not None:
+        with _opened(path) as container:
+            container.seek(wanted, stream=container.streams.video[0])
+            later = (own for own in container.decode(video=0) if (own.pts or 0) >= wanted)
+            if (frame := next(later, None)) and frame.pts == wanted and not frame.is_corrupt:
+                pixels, bits = _pixels(frame)
+                return Frame(pixels, str(path), index, bits=bits)
+    if (found := next(islice(read(path), index, None), None)) is None:
+        raise FileError(path, f"has no frame {index}")
+    return found
 
 
 def read_stream(url: str, name: str) -> Iterator[Frame]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from specks import boxes, images
 from specks.datasets.dataset import Dataset, Problem, Sample
+from specks.datasets.regions import holds
 from specks.detections import Detections
 from specks.drawing import FINDING_COLOUR, LABEL_COLOUR, magnified
 from specks.evaluation.evaluate import score_detector
@@ -69,6 +70,8 @@ def _suspects_in(
     names = found.class_names
     found = found[found.confidence >= _DOUBTFUL * thresholds[found.class_id]]
     is_sure = found.confidence >= thresholds[found.class_id]
+    if sample.finished is not None:
+        is_sure &= holds(sample.finished, found.xyxy)
     label_of = greedy(found.xyxy, sample.xyxy, found.class_id, sample.class_id)
     is_backed = np.isin(np.arange(len(sample.xyxy)), label_of) | ~sample.is_object
     is_settled = np.isin(np.arange(len(sample.xyxy)), label_of[is_sure])

@@ -63,7 +63,9 @@ def gate(app: ASGIApp, token: str | None) -> ASGIApp:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 clock = {"Specks-Time": f"{time.time():.3f}"}
-                MutableHeaders(scope=message).update(_HEADERS | clock)
+                headers = MutableHeaders(scope=message)
+                for name, value in (_HEADERS | clock).items():
+                    headers.setdefault(name, value)  # A report brings a policy of its own.
             await send(message)
 
         await (_refusal(Request(scope), token) or app)(scope, receive, send_with_headers)

@@ -103,6 +103,16 @@ class Sampler(ABC):
         rng = np.random.default_rng([self.plan.seed, step, self._rank])
         return self._draw(rng, step, progress, self.memory if memory is None else memory)
 
+    def anywhere(self, rows: NDArray, rng: np.random.Generator) -> NDArray:
+        """Returns a random point in the labelled part of each of these frames."""
+        shares = rng.random((len(rows), 2))
+        for at, row in enumerate(rows.tolist()):
+            if (finished := (sample := self.pool.samples[row]).finished) is not None:
+                x1, y1, x2, y2 = finished[rng.integers(len(finished))]
+                point = (x1, y1) + shares[at] * (x2 - x1, y2 - y1)
+                shares[at] = point / (sample.width, sample.height)
+        return shares * self.frames_wh[rows]
+
     def _targets(self, image: NDArray, xyxy: NDArray, box: NDArray, ignored: NDArray) -> Targets:
         """`box` gives each box's row in the sampler's table."""
         return targets_of(image, xyxy, self.class_id[box], ignored, self.certainty[box])

@@ -98,6 +98,7 @@ class CropSampler(Sampler):
                 self._most_unlabelled[own] = max(2 * least - 1, 0)
             objects = objects if outlined else objects.as_boxes()
             self._scarcity, self._turn = objects.scarcity, plan.transposes * objects.most_turn
+            sides = sides[self.is_object]
         else:  # Painted defects never repeat, so they cannot be learned by heart.
             self._scarcity, self._turn, sides = 0, 0, TYPICAL_SIDES
 
@@ -136,7 +137,7 @@ class CropSampler(Sampler):
         count = len(zoom)
         rows = held[rng.integers(len(held), size=count)]
         levels = rng.choice(self._pyramid.levels, count, p=self._level_shares)
-        points, extents = rng.random((count, 2)) * self.frames_wh[rows], np.zeros((count, 2))
+        points, extents = self.anywhere(rows, rng), np.zeros((count, 2))
         kind, frame_weight = rng.random(count), self._frame_weight[held].cumsum()
         near = (kind < self._recipe.near_objects) & (frame_weight[-1] > 0)
         if near.any():
@@ -213,7 +214,8 @@ class CropSampler(Sampler):
         A box that is far too large or too small for its crop's level is background there.
         """
         corners = np.array([[0, 1, 0, 1], [0, 0, 1, 1]]) * np.array(cut.wh)[:, None]
-        x = _in_frames(places.matrices, corners)[:, 0]
+        views = _in_frames(places.matrices, corners)
+        x = views[:, 0]
         span = self._frame_x[places.rows, None] + np.c_[x.min(1) - self._widest, x.max(1)]
         image, place = boxes.expand_ranges(*self._lefts.searchsorted(span).T)
         box, level = self._from_left[place], places.levels[image]
@@ -221,6 +223,15 @@ class CropSampler(Sampler):
         centres = np.einsum("nij,nj->ni", linear, self._centres[box]) + shift
         # A box turns as the ellipse within it does, since turning its corners would inflate it.
         sides = np.einsum("nij,nj->ni", linear**2, self._sides[box] ** 2) ** 0.5
+        # A crowd may be far larger than a crop, and must hide all that it covers there.
+        if len(crowd := np.flatnonzero(~self.is_object[box])):
+            view = views[image[crowd]]
+            ends = self.xyxy[box[crowd]].reshape(-1, 2, 2)
+            ends = ends.clip(view.min(2)[:, None], view.max(2)[:, None])
+            extent = ends[:, 1] - ends[:, 0]
+            centres[crowd] = np.einsum("nij,nj->ni", linear[crowd], ends.mean(1)) + shift[crowd]
+            sides[crowd] = np.einsum("nij,nj->ni", abs(linear[crowd]), extent)
+            sides[crowd] *= extent.all(1)[:, None]
         shown = boxes.clip(np.c_[centres - sides / 2, centres + sides / 2], *cut.wh)
         visible = boxes.area(shown)
         if self._outlines:  # An outline says exactly what is in view, however it is turned.

@@ -76,6 +76,7 @@ class MosaicSampler(Sampler):
         corners = corners @ linear.T + shift
         xyxy = boxes.clip(np.c_[corners.min(1), corners.max(1)], *size)
         seen = boxes.area(xyxy) > recipe.min_visible * boxes.area(picture.xyxy) * zoom**2
+        seen |= (boxes.area(xyxy) > 0) & ~self.is_object[picture.rows]
         pixels = self.warp(picture.pixels, for_opencv(np.c_[linear, shift]), self.plan.input_wh)
         shares = pixels.reshape(size[1], size[0], -1) * np.float32(
             1 / self.plan.spec.preparation.white
@@ -100,6 +101,7 @@ class MosaicSampler(Sampler):
             pixels = colour.auto_augment(pixels, rng)
         if rng.random() < recipe.erasing:
             shown = boxes.intersection(xyxy, colour.erase(pixels, rng)) < 0.5 * boxes.area(xyxy)
+            shown |= ~self.is_object[rows]
             xyxy, rows = xyxy[shown], rows[shown]
         return _Picture(pixels, xyxy, rows)
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from specks import boxes
 from specks.datasets.dataset import Sample
+from specks.datasets.regions import holds
 from specks.detections import Detections
 from specks.runtime.card import SecondLookSettings
 from specks.runtime.detector import Detector
@@ -72,6 +73,8 @@ def _sorted_out(sample: Sample, found: Detections) -> tuple[NDArray, NDArray, De
     rows, labels = np.r_[own, first[is_hit]], np.r_[own, second[is_hit]] - len(found)
     is_object = sample.is_object[labels]
     false = found[np.delete(np.arange(len(found)), first[is_across])]
+    if sample.finished is not None:
+        false = false[holds(sample.finished, false.xyxy)]
     return xyxy[rows[is_object]], sample.class_id[labels[is_object]], false
 
 

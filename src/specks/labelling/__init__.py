@@ -1,0 +1,1 @@
+"""Labelling frames in the browser, with a model that learns meanwhile."""
