@@ -17,6 +17,7 @@ export const boxOf = (shape) => known.get(shape) ?? known.set(shape, bounds(shap
 export const corners = ([x1, y1, x2, y2]) => [[x1, y1], [x2, y2]];
 export const centre = ([x1, y1, x2, y2]) => [(x1 + x2) / 2, (y1 + y2) / 2];
 export const longSide = ([x1, y1, x2, y2]) => Math.max(x2 - x1, y2 - y1);
+export const shortSide = ([x1, y1, x2, y2]) => Math.min(x2 - x1, y2 - y1);
 export const area = ([x1, y1, x2, y2]) => Math.max(x2 - x1, 0) * Math.max(y2 - y1, 0);
 export const grown = ([x1, y1, x2, y2], by) => [x1 - by, y1 - by, x2 + by, y2 + by];
 export const holds = ([x1, y1, x2, y2], [x, y]) => x1 <= x && x <= x2 && y1 <= y && y <= y2;

@@ -2,7 +2,7 @@
 
 import { $, api, attempt, element, follow, hasChanged, headline, say } from "/shared/page.js";
 import { Editor, query } from "/edits.js";
-import { area, bounds, boxOf, centre, corners, grown, holds, iou, longSide, overlapTest, shapeAt } from "/geometry.js";
+import { area, bounds, boxOf, centre, corners, grown, holds, iou, longSide, overlapTest, shapeAt, shared, shortSide } from "/geometry.js";
 import { setUpDialogs, showSession } from "/panels.js";
 import { Tools } from "/tools.js";
 import { View } from "/view.js";
@@ -10,7 +10,7 @@ import { View } from "/view.js";
 const COLOURS = ["#00e5ff", "#ff6e40", "#d580ff", "#c6ff00", "#ff4081", "#448aff", "#ffd180", "#64ffda", "#ff8a80"];
 const IGNORED = "__ignore__", SAME_OBJECT_IOU = 0.35, SLACK_PX = 3, SLOW_MS = 60000;
 
-let classes = [], chosenClass = null, modelNumber = 0, hasOwnConfidence = false, usualSize = 0;
+let classes = [], chosenClass = null, modelNumber = 0, hasOwnConfidence = false, recent = [];
 let shownFrame = null, selected = null, proposal = null, offered = null, found = [], suggestions = [];
 let suspects = [], suspectNumber = -1, suspect = null;
 let place = decodeURIComponent(location.hash.slice(1)); // This may be a frame that would not open.
@@ -26,10 +26,12 @@ const asShapes = (boxes) => boxes.filter(Boolean).map((box) => ({ points: corner
 const byClass = (shapes, style) =>
   [...Map.groupBy(shapes, (shape) => shape.label)].map(([label, own]) => ({ shapes: own, colour: colourOf(label), ...style }));
 
+const settledBoxes = () => [...editor.labels.shapes.map(boxOf), ...editor.labels.rejected];
+
 function openSuggestions() {
-  const { state, shapes, finished, rejected } = editor.labels, least = $("confidence").valueAsNumber;
+  const { state, finished } = editor.labels, least = $("confidence").valueAsNumber;
   if (state === "done" || state === "good" || !found.length) return [];
-  const isSettled = overlapTest([...shapes.map(boxOf), ...rejected], SAME_OBJECT_IOU);
+  const isSettled = overlapTest(settledBoxes(), SAME_OBJECT_IOU);
   const isFinished = (box) => finished.some((region) => holds(region, centre(box)));
   return found.filter((own) => own.confidence >= least && !isFinished(boxOf(own)) && !isSettled(boxOf(own)));
 }
@@ -120,7 +122,7 @@ function requireClass() {
 function add(shapes, others = editor.labels.shapes) {
   if (!requireClass()) return;
   proposal = null;
-  usualSize = longSide(boxOf(shapes.at(-1)));
+  recent = [...recent, ...shapes].slice(-50);
   editor.edit({ shapes: [...others, ...shapes] });
 }
 
@@ -162,14 +164,28 @@ function click(point, event) {
   else if (!hadSelection && requireClass()) propose(point);
 }
 
-function propose([x, y]) {
-  const { name } = editor.frame, sizes = editor.labels.shapes.filter(({ label }) => label === chosenClass).map((shape) => longSide(boxOf(shape)));
-  const size = sizes.sort((a, b) => a - b)[sizes.length >> 1] ?? usualSize;
+// The model's faint finding comes first, then what stands out in the pixels, then a box of the usual size.
+async function proposed(point) {
+  const [x, y] = point, isSettled = overlapTest(settledBoxes(), SAME_OBJECT_IOU);
+  const faint = found.find((own) => holds(grown(boxOf(own), -shortSide(boxOf(own)) / 4), point) && !isSettled(boxOf(own)));
+  if (faint && (tools.tool === "outline") === faint.points.length > 2) return faint.points;
+  const own = [...editor.labels.shapes, ...recent].filter(({ label }) => label === chosenClass);
+  const sizes = own.map((shape) => longSide(boxOf(shape))).sort((a, b) => a - b), size = sizes[sizes.length >> 1] ?? 0;
+  const outline = await api(query("outline", { name: editor.frame.name, x, y, size }));
+  if (tools.tool !== "box") return outline;
+  const box = outline && bounds(outline);
+  const isUsual = box && (new Set(own).size < 3 || (longSide(box) > 0.85 * sizes[0] && longSide(box) < 1.2 * sizes.at(-1)));
+  if (isUsual) return corners(box);
+  return size ? corners(shared(grown([x, y, x, y], size / 2), view.whole)) : null;
+}
+
+function propose(point) {
+  const { name } = editor.frame;
   attempt("Nothing is proposed", async () => {
-    const outline = await api(query("outline", { name, x, y, size }));
+    const points = await proposed(point);
     if (name !== editor.frame.name) return;
-    proposal = outline && { label: chosenClass, points: tools.tool === "box" ? corners(bounds(outline)) : outline };
-    if (!outline) say("No object stands out there. Drag to draw it.");
+    proposal = points && { label: chosenClass, points };
+    if (!points) say("No object stands out there. Drag to draw it.");
     render();
   });
 }

@@ -3,7 +3,7 @@
 import { area, bounds, corners, distanceToEdge, longSide } from "/geometry.js";
 
 const DRAG_PX = 4, CORNER_PX = 6, HANDLE_PX = 8; // on the screen
-const PLAIN = { strokeScaleEnabled: false, stroke: "#fff", strokeWidth: 2 };
+const PLAIN = { strokeScaleEnabled: false, stroke: "#ff1fd6", strokeWidth: 2 };
 Konva.dragButtons = [0];
 
 // `actions` has draw(points), finish(box), click(point, event), remove(point) and change(points).
@@ -124,7 +124,7 @@ export class Tools {
       commit(ring.toSpliced(distances.indexOf(Math.min(...distances)), 0, point));
     });
     for (const [at, [x, y]] of ring.entries()) {
-      const handle = new Konva.Circle({ x, y, fill: "#fff", draggable: true });
+      const handle = new Konva.Circle({ ...PLAIN, x, y, strokeWidth: 1, fill: "#fff", draggable: true });
       const moved = () => ring.with(at, [handle.x(), handle.y()]);
       handle.on("dragmove", () => line.points(moved().flat()));
       handle.on("dragend", () => commit(moved()));
@@ -135,6 +135,9 @@ export class Tools {
   }
 
   rescale() {
-    for (const handle of this.#selection.find("Circle")) handle.radius(HANDLE_PX / 2 / this.view.scale);
+    const handles = this.#selection.find("Circle"), { scale } = this.view;
+    // Corners that would cover their shape appear once it is zoomed in on.
+    const hasRoom = longSide(bounds(handles.map((own) => [own.x(), own.y()]))) * scale > handles.length * HANDLE_PX / 2;
+    for (const handle of handles) handle.setAttrs({ radius: HANDLE_PX / 2 / scale, visible: hasRoom });
   }
 }
