@@ -1,5 +1,6 @@
 """A simulated PLC for each kind of link, and a guard station in a process of its own."""
 
+import logging
 import subprocess
 import sys
 import time
@@ -31,6 +32,8 @@ LINKS = {
     },
     "OPC UA": {"opcua": {"listen": str(ADDRESS)}},
 }
+# Its client complains each time that the station is killed.
+logging.getLogger("asyncua").addHandler(logging.NullHandler())
 
 
 class OpcUaPlc(SimulatedPlc):
