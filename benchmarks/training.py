@@ -1,12 +1,13 @@
 """Train with default settings, and score on unseen images with pycocotools.
 
-REAL is a folder with deeppcb, whitefly and bccd. The peers' results are kept in
+REAL is a folder with deeppcb, whitefly, bccd, tiles and solar. The peers' results are kept in
 peer/results.json; --peers trains them again.
 """
 
 import argparse
 import contextlib
 import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -21,19 +22,27 @@ from specks.datasets.coco import to_json
 from specks.datasets.dataset import spread_over
 from specks.datasets.load import load_dataset
 from specks.datasets.writer import write_dataset
+from specks.evaluation.evaluate import unlabelled_samples
 from specks.simulation.jet.dataset import simulate as simulate_jet
 
-SETS = "deeppcb", "whitefly", "bccd", "deeppcb-20", "jet", "large-objects", "specks"
+REAL_SETS = "deeppcb", "whitefly", "bccd", "tiles", "solar"
+SETS = *REAL_SETS, "deeppcb-20", "jet", "large-objects", "specks"
 PEER_RESULTS = HERE / "peer" / "results.json"
 
 
 def places(name: str, real: Path) -> tuple[Path, Path]:
     """What `train` is given, and the set whose test or val split is scored."""
     made = WORK / "data" / name
-    if name in ("deeppcb", "whitefly"):
+    if name in ("deeppcb", "whitefly", "solar"):
         return real / name / "images" / "train", real / name
     if name == "bccd":
         return real / name, real / name
+    if name == "tiles":
+        if not made.exists():  # Its good frames serve as images without objects.
+            defective = load_dataset(real / "tiles/images/train")
+            good = unlabelled_samples(real / "tiles/good/train")
+            write_dataset(defective, made, "yolo", defective.samples + good)
+        return made, real / name
     if name == "deeppcb-20":
         if not made.exists():
             every = load_dataset(real / "deeppcb/images/train")
@@ -93,7 +102,7 @@ def main() -> None:
         )
         if peer := peers.get(name):
             if args.peers:
-                out = WORK / "peer-runs" / name
+                shutil.rmtree(out := WORK / "peer-runs" / name, ignore_errors=True)
                 run_peer("train.py", scored, out, "--minutes", peer["minutes"], *peer["arguments"])
                 peer.pop("run_as", None)
                 peer["scores"] = scores(out / "results.json", scored)
