@@ -1,4 +1,4 @@
-"""Training steps a second, and how busy a GPU is, with and without what feeds it.
+"""Training steps a second, and how busy a GPU is, with and without prefetched batches.
 
 DATA is a labelled set. The peer needs it as images/{train,val} and labels/{train,val}.
 """
@@ -7,7 +7,7 @@ import argparse
 import json
 import shutil
 import time
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 from unittest import mock
 
@@ -24,10 +24,6 @@ from specks.training.model import Model
 from specks.training.planning import make_plan
 from specks.training.request import TrainingRequest
 
-WITHOUT = {
-    "prefetch": mock.patch.dict(BATCHES_AHEAD, cpu=0, cuda=0),
-    "graphs": mock.patch("specks.training.engine.learner.GraphedModel", lambda model, _: model),
-}
 _WARM_STEPS, _SAMPLING_S = 12, 0.2
 
 
@@ -65,7 +61,6 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("models", nargs="*", default=["speck"])
     parser.add_argument("--size", type=int, default=640, help="of the frames, except for speck")
-    parser.add_argument("--without", nargs="+", default=[], choices=WITHOUT, help="each in turn")
     parser.add_argument("--seconds", type=float, default=15)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--peer", action="store_true")
@@ -75,12 +70,12 @@ def main() -> None:
         for model in args.models:
             frames = {"recipe": "yolov8", "recipe_options": {"size": args.size}}
             request = TrainingRequest(model, **({} if model == "speck" else frames))
-            for part in ("", *args.without):
-                with WITHOUT[part] if part else ExitStack():
-                    rows.append([model, part, *timed(dataset, request, context, args.seconds)])
+            for name, ahead in (("on", {}), ("off", {"cpu": 0, "cuda": 0})):
+                with mock.patch.dict(BATCHES_AHEAD, ahead):
+                    rows.append([model, name, *timed(dataset, request, context, args.seconds)])
         if args.peer:
             rows.append(peer_row(args.data, args.size, context.device))
-    print_markdown(["model", "without", "batch", "steps a second", "GPU busy"], rows)
+    print_markdown(["model", "prefetch", "batch", "steps a second", "GPU busy"], rows)
 
 
 if __name__ == "__main__":

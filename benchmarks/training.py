@@ -107,7 +107,8 @@ def main() -> None:
                 peer.pop("run_as", None)
                 peer["scores"] = scores(out / "results.json", scored)
                 PEER_RESULTS.write_text(json.dumps(peers, indent=2) + "\n")
-            rows.append([name, "YOLOv8n", peer["minutes"], *peer["scores"], ""])
+            if "scores" in peer:
+                rows.append([name, "YOLOv8n", peer["minutes"], *peer["scores"], ""])
     print_markdown(["set", "detector", "minutes", "mAP50", "mAP50-95", "peak MB"], rows)
 
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import torch
 from numpy.typing import NDArray
@@ -61,10 +61,6 @@ class Prefetcher:
             built = self._builders.submit(self._build, sampler, later, estimate, memory)
             self._ordered.append((memory, built))
         return self._ordered.popleft()[1].result()
-
-    def wait(self) -> None:
-        """Returns once every ordered batch is built."""
-        wait([built for _, built in self._ordered])
 
     def close(self) -> None:
         self._builders.shutdown()

@@ -11,7 +11,6 @@ from specks.threads import keep_freed_memory
 from specks.training.data.pool import FramePool
 from specks.training.data.prefetch import Prefetcher
 from specks.training.engine.average import WeightAverage
-from specks.training.engine.cuda_graphs import GraphedModel
 from specks.training.engine.delayed import DelayedValue
 from specks.training.engine.distributed import DistributedContext
 from specks.training.engine.optimizers import optimizers_for, schedule_share, set_schedule
@@ -50,10 +49,7 @@ class Learner:
         self.batches = Prefetcher(self.sampler, self._device)
         # The new images must not move BatchNorm's statistics, on which lacking classes rely.
         model.train(rehearsal is None)
-        has_one_gpu = self._device.type == "cuda" and context.world_size == 1
-        self._forward = (
-            GraphedModel(model, self.batches.wait) if has_one_gpu else context.wrap(model)
-        )
+        self._shared = context.wrap(model)
         self._average = WeightAverage(model, plan.recipe.averaged_share)
         self.averaged = self._average.module
         self.best = copy.deepcopy(self.averaged)
@@ -86,14 +82,13 @@ class Learner:
         may_overflow = self._scaler.is_enabled()
         buffers = [*self.model.buffers(), *self._loss.buffers()] if may_overflow else []
         before = [buffer.clone() for buffer in buffers]
-        dtype = self._dtype
-        with torch.autocast(self._device.type, dtype, dtype is not None, cache_enabled=False):
-            maps = self._forward(batch.pixels)
+        with torch.autocast(self._device.type, self._dtype, enabled=self._dtype is not None):
+            maps = self._shared(batch.pixels)
         maps = batch.own_maps(maps, len(self.model.network.strides))
         loss, predictions = self._loss(maps, batch.targets)
         if self._rehearsal:
             loss = loss + self._rehearsal(self.model, step)
-        # Mining waits for a GPU's forward pass, which is short. The rest is queued unhindered.
+        # Mining waits for a GPU's forward pass. Done here, it lets the rest be queued unhindered.
         sampler.observe(predictions, batch)
         self._scaler.scale(loss * recipe.loss_gain(self.plan.batch)).backward()
         if not self._update_weights():

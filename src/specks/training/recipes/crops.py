@@ -114,7 +114,7 @@ class CropRecipe(Recipe):
         )
         # Large batches waste less time between steps, and pay where the steps will be many.
         growth = architecture.is_light * (budget.minutes or 0) / self.batch_grows_from_minutes
-        if budget.on_gpu and budget.minutes:  # A GPU's step takes as long with the largest batch.
+        if budget.on_gpu and budget.minutes:  # Small batches would leave a GPU idle.
             growth = np.inf
         crops = np.clip(self.batch_pixels // (width * height), 4, 48)
         batch = self.batch or round(np.clip(growth**0.5, 1, 4) * crops)
