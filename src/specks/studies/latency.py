@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from specks.runtime.detector import Detector
 from specks.sources.frame import Frame
 
-_TIMING_S, _LEAST_CALLS = 0.15, 3
+_TIMING_S = 0.06  # for each of the fewest calls, so that a quick model gets more of them
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,9 @@ class Cost:
     postprocess_ms: float
 
 
-def latency_ms(detector: Detector, frame: Frame, bits: int | None = None) -> list[float]:
+def latency_ms(
+    detector: Detector, frame: Frame, bits: int | None = None, *, least_calls: int = 5
+) -> list[float]:
     """Returns the medians of the time before the network first runs, in it, and otherwise."""
     runs: list[tuple[float, float]] = []
 
@@ -37,7 +39,7 @@ def latency_ms(detector: Detector, frame: Frame, bits: int | None = None) -> lis
 
     watched = Detector(detector.card, timed, detector.parts)
     calls: list[list[float]] = []
-    while len(calls) < _LEAST_CALLS or np.sum(calls) < _TIMING_S:
+    while len(calls) < least_calls or np.sum(calls) < least_calls * _TIMING_S:
         runs.clear()
         began = time.perf_counter()
         watched(frame, bits=bits)

@@ -70,7 +70,7 @@ class Listing:
     def _measured(self, archive: zipfile.ZipFile) -> dict[str, Cost]:
         costs, frame = {}, Frame(self._pixels(), "noise")
         for name, (parameters, gflops) in json.loads(archive.read(_SIZES)).items():
-            times = latency_ms(Detector.of(file := archive.read(name), name), frame)
+            times = latency_ms(Detector.of(file := archive.read(name), name), frame, least_calls=3)
             costs[name] = Cost(parameters, gflops, len(file) / 1e6, *times)
         return costs
 
