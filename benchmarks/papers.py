@@ -130,7 +130,7 @@ def print_tables(results: dict) -> None:
                     for key in (key_of(request), "yolov8n")
                 )
                 for ours, base in zip(runs, first, strict=True):
-                    is_row = len(ours) > 1 and key_of(request) != "yolov8n"
+                    is_row = min(len(ours), len(base)) > 1 and key_of(request) != "yolov8n"
                     against = f" ({change(ours, base)})" if is_row else ""
                     table[-1].append(f"{100 * ours.mean():.1f}{against}" if len(ours) else "")
         print_markdown([paper, f"{own} mAP50", "mAP50-95", "bccd mAP50", "mAP50-95"], table)

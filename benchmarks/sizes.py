@@ -43,9 +43,7 @@ def _counts(samples: list[Sample], out: Path) -> str:
     true = np.array([len(own.xyxy) for own in samples])
     ours = np.array([int(frames[own.image.name][0]["count"]) for own in samples])
     within = (abs(ours - true) <= 0.02 * true).sum()
-    return (
-        f"count within 2% in {within} of {len(true)} images; {ours.sum()} for {true.sum()}"
-    )
+    return f"count within 2% in {within} of {len(true)} images; {ours.sum()} for {true.sum()}"
 
 
 def _diameters(samples: list[Sample], out: Path) -> str:
