@@ -174,7 +174,8 @@ def test_a_crop_is_centred_and_scaled_to_its_box(detector, size, channels, white
     assert crop.shape == (48, 48, channels)
     assert crop.max() == pytest.approx(1)
     moments = cv2.moments(crop[..., 0].copy())
-    assert moments["m00"] ** 0.5 == pytest.approx(48 * size / max(1.4 * size, 32), abs=0.7)
+    window = max(SETTINGS.context * size, SETTINGS.least_window_px)
+    assert moments["m00"] ** 0.5 == pytest.approx(48 * size / window, abs=0.7)
     centre = moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]
     assert centre == pytest.approx((23.5, 23.5), abs=0.7)
 
