@@ -86,7 +86,7 @@ class Backlit:
         return float(self.light[np.minimum(y, height - 1), np.minimum(x, width - 1)].sum()) / len(x)
 
     def shadow_around(self, xyxy: list[float]) -> NDArray:
-        """Returns the share of light that each pixel in and near a box lacks, relative to the rim."""
+        """Returns the share of light that each pixel in and near a box lacks, against the rim."""
         margin = 2 + 0.3 * min(xyxy[2] - xyxy[0], xyxy[3] - xyxy[1])
         x1, y1 = (max(round(value - margin), 0) for value in xyxy[:2])
         x2, y2 = (round(value + margin) for value in xyxy[2:])
