@@ -6,9 +6,19 @@ import httpx
 import numpy as np
 import pytest
 import tifffile
-from support import NAMES, STORED, command, free_port, scene, write, write_set, write_video
+from support import (
+    NAMES,
+    STORED,
+    command,
+    eventually,
+    free_port,
+    scene,
+    write,
+    write_set,
+    write_video,
+)
 
-from specks import boxes
+from specks import Detector, boxes
 from specks.datasets.load import load_dataset
 from specks.errors import FileError
 from specks.files import fingerprint, walk
@@ -182,6 +192,35 @@ def test_a_set_opens_with_its_splits_and_its_suspects(serve, tmp_path, run):
     assert len(copy.split("train")[0].xyxy) == 1
     for own, original in zip(copy.split("val"), load_dataset(source).split("val"), strict=True):
         np.testing.assert_allclose(own.xyxy, original.xyxy, atol=1e-3)
+
+
+def test_the_set_may_lie_among_raw_frames_but_not_in_another_set(serve, frames, tmp_path):
+    write(tmp_path / "notes.txt", "Line 2, Monday")
+    for state in "unlabelled", "done":
+        with serve(tmp_path) as client:
+            first, *others = listed = names(client)
+            assert (listed[first], len(others)) == (state, 2)
+            save(client, first, DONE).raise_for_status()
+    shutil.rmtree(tmp_path / "data")
+    write_set(tmp_path, {"train": 2})
+    with pytest.raises(FileError, match="lies inside"), serve(tmp_path):
+        pass
+
+
+def test_one_button_trains_on_partly_done_frames(serve, frames, tmp_path):
+    with serve(frames) as client:
+        for seed in range(3):
+            shapes = [BOX | {"points": box.reshape(2, 2).tolist()} for box in scene(seed)[1]]
+            labels = {"state": "partly done", "shapes": shapes, "finished": [[0, 0, 96, 96]]}
+            save(client, f"frames/f{seed}.png", labels)
+        assert client.get("report").is_error
+        client.post("final", params={"minutes": 0.01}).raise_for_status()
+        assert "running already" in client.post("final", params={"minutes": 1}).text
+        eventually(lambda: client.session.final.to_json()["state"] != "running", 900)
+        final = client.get("state").json()["final"]
+        assert final["state"] == "finished", final["lines"]
+        assert "data-run1" in final["detect"] and "Training report" in client.get("report").text
+    assert Detector.load(tmp_path / "data-run1").card.false_stops is None  # No frame is good.
 
 
 def test_a_later_format_is_refused(tmp_path):

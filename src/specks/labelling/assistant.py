@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import lru_cache
 from importlib.util import find_spec
 
@@ -58,10 +59,11 @@ class Assistant:
         return self.score.threshold if self.score else _FIRST_THRESHOLD
 
     def _find(self, name: str, detector: Detector) -> Detections:
-        return self._detect(self._catalogue.read(name), detector)
+        return self._detect(name, self._catalogue.read(name), detector)
 
-    @staticmethod
-    def _detect(frame: Frame, detector: Detector) -> Detections:
+    def _detect(self, name: str, frame: Frame, detector: Detector) -> Detections:
+        if self.is_live and name not in self._catalogue.files:
+            frame = replace(frame, bits=None)  # The model learned from PNGs, which state no depth.
         return detector(frame, min_confidence=LEAST_CONFIDENCE)[:_MOST_SUGGESTIONS]
 
     def suggestions(self, name: str) -> Detections | None:
@@ -92,7 +94,9 @@ class Assistant:
                 with suppress(FileError):
                     frame = self._catalogue.read_once(name)
                     pixels += frame.width * frame.height
-                    offers[name] = self._offer(name, frame, self._detect(frame, self.detector))
+                    offers[name] = self._offer(
+                        name, frame, self._detect(name, frame, self.detector)
+                    )
         self._offers = sorted(filter(None, offers.values()), key=lambda offer: offer.doubt)
 
     def next_offer(self) -> Offer | None:
@@ -111,9 +115,9 @@ class Assistant:
         return None
 
     def adopt(self, model: bytes, lesson: Lesson) -> None:
-        self.detector = Detector.of(model, "the live model", threads=1)
+        detector = Detector.of(model, "the live model", threads=1)
+        self.detector, self.score = detector, self._scorer.score(detector, lesson)
         self.model_number += 1
-        self.score = self._scorer.score(self.detector, lesson)
 
     def wake(self) -> None:
         """Says that the labels have changed."""

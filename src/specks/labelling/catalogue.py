@@ -93,26 +93,33 @@ class Catalogue:
         copied = self._copy_set(path, prefix) if is_set else set()
         for file in files:
             if file not in copied and not (copied and _MASKS.search(file)):
-                self.files[self._name(prefix, file[len(root) :])] = file
+                self._add_file(file, prefix, file[len(root) :])
 
-    def _name(self, prefix: str, relative: str) -> str:
-        """Files that differ only in suffix or case would share a label file, so get a number."""
+    def _add_file(self, path: str, prefix: str, relative: str) -> str:
+        """Returns its name. Files that would share a label file get a number."""
         folder, _, file = relative.replace(os.sep, "/").rpartition("/")
         place = "/".join(filter(None, (prefix, _plain_folders(folder), _UNWRITABLE.sub("_", file))))
         stem, _, suffix = place.rpartition(".")
-        while self._stems.setdefault(folded(stem), name := f"{stem}.{suffix}") != name:
+        while (
+            self._stems.setdefault(folded(stem), name := f"{stem}.{suffix}") != name
+            or self.files.setdefault(name, path) != path
+        ):
             stem += "-2"
         return name
 
     def _copy_set(self, path: str, prefix: str) -> set[str]:
         """Copies the labelled frames that the store lacks, and returns the set's images."""
         dataset, store = load_dataset(path), self._store
+        out = store.folder.resolve()
+        samples = [own for own in dataset.samples if not own.image.is_relative_to(out)]
         # A folder of raw frames may hold notes or tables, and is no set for that.
-        if not dataset.samples and os.path.isdir(path):
-            for problem in dataset.problems[:3]:
-                if problem.file != path:
-                    log.warning("%s", problem)
+        if not samples and os.path.isdir(path):
+            errors = [own for own in dataset.problems if own.severity == "error"]
+            if errors and errors[0].file != path:
+                log.warning("no labels are read: %s", errors[0])
             return set()
+        if out.is_relative_to(path):
+            raise FileError(store.folder, f"lies inside {path}, whose images it would double")
         dataset.require_sound()
         store.add_classes(dataset.class_names)
         known = {folded(name): name for name in store.classes}
@@ -120,10 +127,9 @@ class Catalogue:
         guessed = {own.file for own in dataset.problems if own.message == MISSING_MEANS_EMPTY}
         if guessed:
             log.info("%d images have no label file, so they open as unlabelled", len(guessed))
-        samples = [own for own in dataset.samples if not own.image.is_relative_to(store.folder)]
         for sample in reported(samples, len(samples), "copying the set"):
-            name = self._name("/".join(filter(None, (prefix, sample.split))), sample.name)
-            self.files[name] = str(sample.image)
+            folder = "/".join(filter(None, (prefix, sample.split)))
+            name = self._add_file(str(sample.image), folder, sample.name)
             if str(sample.image) not in guessed and not store.read(name).revision:
                 labels = FrameLabels.of_sample(sample, classes)
                 store.save(name, labels, "", partial(self.image_file, name))

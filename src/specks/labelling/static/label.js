@@ -216,9 +216,10 @@ function acceptable() {
 function finish(box) {
   const { finished, shapes } = editor.labels, region = box.map(Math.round);
   if (!area(region)) return;
-  // A whole frame that shows nothing is good only if its user says so.
-  if (shapes.length && area(region) === area(view.whole)) editor.edit({ state: "done" });
-  else editor.edit({ finished: [...finished.filter((own) => !corners(own).every((point) => holds(region, point))), region] });
+  const others = finished.filter((own) => !corners(own).every((point) => holds(region, point)));
+  if (area(region) < area(view.whole)) editor.edit({ finished: [...others, region] });
+  else if (shapes.length) editor.edit({ state: "done" });
+  else say("That is the whole frame, and it has no labels. Press Good if it shows no object.");
 }
 
 // Moving about.
@@ -245,8 +246,9 @@ function goToNext() {
 // A user who follows the offers is taken to the next one.
 function finishing(action) {
   return () => {
-    const wasOffered = Boolean(offered);
+    const wasOffered = Boolean(offered), before = editor.labels;
     action();
+    if (editor.labels === before) return;
     offered = null;
     render();
     if (wasOffered) goToNext();
