@@ -22,8 +22,9 @@ def greedy(
     found, true, overlap = boxes.overlapping_pairs(np.concatenate([found_xyxy, true_xyxy]), MIN_IOU)
     across = (found < count) & (true >= count)
     found, true, overlap = found[across], true[across] - count, overlap[across]
+    is_same_class = found_class[found] == true_class[true]
     order = np.lexsort((-true, -overlap, found))
-    order = order[found_class[found[order]] == true_class[true[order]]]
+    order = order[is_same_class[order]]
     label_of, taken = np.full(count, UNMATCHED), set()
     for finding, label in zip(found[order].tolist(), true[order].tolist(), strict=True):
         if label_of[finding] == UNMATCHED and label not in taken:
