@@ -89,7 +89,7 @@ def _corners_meet(piece: _Piece, box: list[int], zoom: int) -> bool:
     """Tells whether the piece would fill the box if blur had not rounded its corners."""
     assert piece.outline is not None
     sides = np.ptp(cv2.boxPoints(cv2.minAreaRect(piece.outline)), axis=0) + 1
-    return abs(box[2] - box[0] + box[3] - box[1] - sides.sum()) / 4 < 0.4 * zoom
+    return abs(box[2] - box[0] + box[3] - box[1] - float(sides.sum())) / 4 < 0.4 * zoom
 
 
 def _traced(contrast: NDArray, box: list[int], zoom: int) -> _Piece:
