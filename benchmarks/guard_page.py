@@ -40,7 +40,7 @@ from specks.sources.replay import FolderCamera
 
 FOLDER = WORK / "page"
 ENTRIES, SPAN_S = 2_000_000, 30 * 86400
-EPOCHS, TUNING_EPOCHS = 10, 20
+EPOCHS, TUNING_EPOCHS = 3, 20
 SMALL_MODEL = Path(__file__).parents[1] / "tests/stored/2/run"
 
 
