@@ -147,7 +147,7 @@ def _read_file(file: str, split: str | None, folder: Folder, labels: Labels) -> 
         name, entry = entries[str(image_id)]
         where, shape = f"annotations.{number}, of {name},", None
         try:
-            shape = read_shape(annotation.get("segmentation"), entry.stated_size)
+            shape = read_shape(annotation.get("segmentation"), entry.stated_size or (0, 0))
         except ValueError as error:
             kept = "; only its box is kept" if annotation.get("bbox") else ""
             labels.problems.append(Problem.warning(file, f"{where} {error}{kept}"))

@@ -166,7 +166,7 @@ class StationSettings(StrictModel):
 
     @model_validator(mode="after")
     def _links_are_safe(self) -> Self:
-        for link in filter(None, (self.plc, self.opcua)):
+        for link in [own for own in (self.plc, self.opcua) if own]:
             for camera in self.cameras:
                 require_live_or_loopback(camera.source, link)
         if getattr(self, self.requests_from) is None:

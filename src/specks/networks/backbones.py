@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 from torch import Tensor, nn
 
@@ -78,8 +78,8 @@ class TimmBackbone(nn.Module):
                 raise
             source = local["file"] if local else "Hugging Face"
             raise SpecksError(f"cannot get the weights of {name} from {source}: {error}") from error
-        self.widths = tuple(self.model.feature_info.channels())
-        self.strides = tuple(self.model.feature_info.reduction())
+        info = cast("timm.models.FeatureInfo", self.model.feature_info)
+        self.widths, self.strides = tuple(info.channels()), tuple(info.reduction())
 
     def forward(self, x: Tensor) -> list[Tensor]:
         return self.model(x)

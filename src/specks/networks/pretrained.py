@@ -85,7 +85,7 @@ def layout_of(name: str, top_stride: int) -> Layout:
             for stride, width, own in zip(indices, backbone.widths, maps, strict=True):
                 if own.shape != (1, width, top_stride // stride, _PROBE_PX // stride):
                     raise ValueError(f"its map at stride {stride} has another shape")
-            sum(own.sum() for own in maps).backward()
+            torch.stack([own.sum() for own in maps]).sum().backward()
     except Exception as error:  # Each of timm's models fails in its own way.
         raise SpecksError(
             f"{name} cannot serve as a backbone ({error}). It must take any size of image and give "

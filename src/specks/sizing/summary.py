@@ -80,9 +80,14 @@ class SizeTotals:
         samples = dict(zip(self._names, map(SizeSample.pooled, classes), strict=True))
         if len(samples) > 1:
             samples = {None: SizeSample.pooled(samples.values())} | samples
-        counts = [sum(own[key] for key in keys) for own in (self.frames, self.unfamiliar)]
+        frames, unfamiliar = (
+            sum(own[key] for key in keys) for own in (self.frames, self.unfamiliar)
+        )
         unit = keys[0][1]
-        return [SizeSummary(folder, name, unit, *counts, own) for name, own in samples.items()]
+        return [
+            SizeSummary(folder, name, unit, frames, unfamiliar, own)
+            for name, own in samples.items()
+        ]
 
     def summaries(self) -> list[SizeSummary]:
         """All folders together come first. Sizes in µm and in pixels are never pooled."""

@@ -111,7 +111,7 @@ def read(path: StrPath) -> Iterator[Frame]:
 
 
 @lru_cache(maxsize=16)
-def _ticks(path: StrPath) -> list[int | None]:
+def _ticks(path: str) -> list[int | None]:
     """Each frame's time stamp in order of display, or None where it cannot be sought by that."""
     with _opened(path) as container:
         if not container.streams.video:
@@ -127,12 +127,12 @@ def _ticks(path: StrPath) -> list[int | None]:
 
 
 def count(path: StrPath) -> int:
-    return len(_ticks(path))
+    return len(_ticks(str(path)))
 
 
 def read_at(path: StrPath, index: int) -> Frame:
     """Decodes from the key frame before, or from the start where seeking misses the frame."""
-    if (wanted := _ticks(path)[index]) is not None:
+    if (wanted := _ticks(str(path))[index]) is not None:
         with _opened(path) as container:
             container.seek(wanted, stream=container.streams.video[0])
             later = (own for own in container.decode(video=0) if (own.pts or 0) >= wanted)

@@ -66,7 +66,7 @@ def from_registers(
     block: type, words: Sequence[int], text: TextFormat, within: range | None = None
 ) -> dict[str, Any]:
     """Decodes a block of unsigned tags. Those that lie outside `within` are left out."""
-    values, start = {}, 0
+    values, start = dict[str, str | int](), 0
     if within is None:
         within = range(len(words))
     for name, tag in tags_of(block).items():

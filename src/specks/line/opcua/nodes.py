@@ -51,6 +51,7 @@ class TagService(AttributeService):
         for key, tag in tags_of(block).items():
             node_id = ua.NodeId(ua.String(f"{name}.{key}"), index)
             zero = _data_value(tag.kind() if tag.kind in _TYPES else 0, tag).Value
+            assert zero is not None
             node = await parent.add_variable_with_id(node_id, ua.QualifiedName(key, index), zero)
             await node.set_writable(block is Commands)
             tags[node_id] = tag

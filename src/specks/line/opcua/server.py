@@ -53,7 +53,7 @@ class _Doorkeeper:
         trust: Trust | None = Trust.FULL
         if self._certificates:
             client = x509.load_der_x509_certificate(certificate) if certificate else None
-            trust = client and self._certificates.trust_in(client)
+            trust = self._certificates.trust_in(client) if client else None
         may_write = trust is Trust.FULL and not self._is_read_only
         return Client(UserRole.User, may_write=may_write) if trust else None
 

@@ -30,7 +30,7 @@ class Batch(NamedTuple):
     places: Places | None = None
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
-        targets = Targets(*(own if own is None else change(own) for own in self.targets))
+        targets = Targets._make(own if own is None else change(own) for own in self.targets)
         return Batch(change(self.pixels), targets, self.places)
 
     def own_maps(self, maps: list[Tensor], heads: int) -> list[Tensor]:
