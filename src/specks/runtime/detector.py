@@ -92,17 +92,17 @@ class Detector:
 
     @overload
     def __call__(
-        self, frame: ImageLike, *, min_confidence: float | None = None, bits: int | None = None
-    ) -> Detections: ...
-
-    @overload
-    def __call__(
         self,
         frame: list[Any] | tuple[ImageLike, ...],
         *,
         min_confidence: float | None = None,
         bits: int | None = None,
     ) -> list[Detections]: ...
+
+    @overload
+    def __call__(
+        self, frame: ImageLike, *, min_confidence: float | None = None, bits: int | None = None
+    ) -> Detections: ...
 
     def __call__(
         self, frame: Any, *, min_confidence: float | None = None, bits: int | None = None

@@ -20,7 +20,7 @@ from specks.sources.folders import list_folder
 from specks.sources.frame import Frame
 from specks.threads import read_ahead
 
-ImageLike: TypeAlias = StrPath | bytes | bytearray | memoryview | NDArray | Image.Image | Frame
+type ImageLike = StrPath | bytes | bytearray | memoryview | NDArray | Image.Image | Frame
 
 _VIDEO_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".webm", ".wmv")
 # Each reader is imported when its first file comes up: some are slow to load, some are extras.

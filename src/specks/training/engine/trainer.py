@@ -170,13 +170,18 @@ class Trainer:
         self._train(record, learner, inputs, Parts.stored_in(record, tensors))
 
     @contextmanager
-    def _validation(self, sets: Sets, learner: Learner) -> Iterator[Validation]:
+    def _validation(self, inputs: Inputs, learner: Learner) -> Iterator[Validation]:
         """Where nothing is labelled, painted defects show whether training makes progress."""
-        plan, samples = learner.plan, sets.validation
+        plan, sets = learner.plan, inputs.sets
         with tempfile.TemporaryDirectory() as folder:
             how, unknown = plan.spec.preparation, plan.painted_class or 0
-            samples = samples or write_painted_set(sets.all_good, how, unknown, Path(folder))
-            validation = Validation(samples, how, is_held_out=samples is not sets.labelled)
+            samples = sets.validation or write_painted_set(
+                sets.all_good, how, unknown, Path(folder)
+            )
+            is_held_out, is_fine_tuning = samples is not sets.labelled, bool(inputs.earlier)
+            validation = Validation(
+                samples, how, is_held_out=is_held_out, is_fine_tuning=is_fine_tuning
+            )
             if plan.minutes:
                 validation.fit_into(60 * plan.minutes, learner.averaged.detector())
             yield validation
@@ -195,7 +200,7 @@ class Trainer:
         def save(state: LoopState) -> None:
             storage.save(self._run.checkpoint, record_at(state), learner.state() | part_tensors)
 
-        with self._validation(inputs.sets, learner) as validation:
+        with self._validation(inputs, learner) as validation:
             finisher = Finisher(record.plan, inputs, validation, parts, self._control)
             facts = _facts(learner, inputs.sets, validation)
             context.all_max(0)  # Every process has looked at the folder before the main one writes.

@@ -31,12 +31,19 @@ def _varied(samples: list[Sample], count: int) -> list[Sample]:
 class Validation:
     """A few frames are watched during training, and kept in memory. All pick the thresholds."""
 
-    def __init__(self, samples: list[Sample], how: Preparation, *, is_held_out: bool) -> None:
+    def __init__(
+        self,
+        samples: list[Sample],
+        how: Preparation,
+        *,
+        is_held_out: bool,
+        is_fine_tuning: bool = False,
+    ) -> None:
         def fitting(pixels: int) -> int:
             return frames_that_fit(samples, how, pixels * how.channels)
 
         self._how, self._held = how, dict[Sample, NDArray]()
-        self.is_held_out = is_held_out
+        self.is_held_out, self._is_fine_tuning = is_held_out, is_fine_tuning
         self.fingerprints: set[str] = set()  # of every frame loaded so far
         self.samples = _varied(samples, min(_MAX_FRAMES, fitting(_MAX_PIXELS)))
         self.watched = _varied(self.samples, min(_WATCHED_FRAMES, max(fitting(_WATCHED_PIXELS), 4)))
@@ -55,7 +62,8 @@ class Validation:
 
     @property
     def can_pick_checkpoint(self) -> bool:
-        return self._can_judge_by(self.watched)
+        # New labels are often the earlier model's own boxes, which favour the first checkpoint.
+        return self._can_judge_by(self.watched) and not self._is_fine_tuning
 
     def frame(self, sample: Sample) -> NDArray:
         if sample in self._held:
