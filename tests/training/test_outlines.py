@@ -1,3 +1,4 @@
+import threading
 from dataclasses import replace
 
 import cv2
@@ -157,7 +158,12 @@ def test_the_labels_show_how_much_of_a_cut_object_they_ask_for(least):
 
 
 def test_a_model_learns_the_outlines_that_its_labels_have(mixed, tmp_path):
-    run = specks.train(mixed, tmp_path / "run", epochs=40, recipe_options={"batch": 8})
+    cancel, settings = threading.Event(), {"epochs": 40, "recipe_options": {"batch": 8}}
+    with pytest.raises(specks.TrainingCancelled):
+        specks.train(
+            mixed, tmp_path / "run", on_progress=lambda _: cancel.set(), cancel=cancel, **settings
+        )
+    run = specks.train(mixed, tmp_path / "run", resume=True)
     detector, held = specks.Detector.load(run), mixed.split("val")[0]
     found = detector(held.image)
     assert sorted(found.labels) == ["disc"] * 4 + ["square"] * 2
