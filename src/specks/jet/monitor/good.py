@@ -20,7 +20,7 @@ ANGLE_DEG = 1.0  # the least tolerance of an angle
 PLACE_SHARE = 0.25  # the least tolerance of a jet's place across the view, in drop diameters
 SPREADS = 4 * 1.4826  # So many median deviations are four sigmas.
 # These are the other least tolerances.
-_SHARES = {"breakoff_px": 0.1, "spacing_px": 0.03, "volume_px": 0.1, "flight_px": 0.1}
+_SHARES = {"breakoff_px": 0.1, "spacing_px": 0.03, "volume_px": 0.1, "flight_px": 0.2}
 _NAMES = *_SHARES, "angle_deg", "place_px"
 
 

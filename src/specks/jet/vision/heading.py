@@ -50,7 +50,7 @@ def _slants(matched: MatchedBodies) -> Iterator[float]:
     if lengths[longest := int(lengths.argmax())] > 2 * matched.size:
         outline = bodies.points[bodies.owner == longest]
         yield cmath.phase(complex(*cv2.fitLine(outline, cv2.DIST_L2, 0, 0, 0)[:2, 0]))
-    elif (axis := _axis_of_ovals(matched)) is not None:
+    if (axis := _axis_of_ovals(matched)) is not None:
         yield axis
     centres = matched.centres[matched.is_main]
     steps = centres[:, None] - centres
@@ -99,8 +99,9 @@ def _jet_length(layout: Layout) -> float:
 
 
 def _nozzle_nearness(layout: Layout) -> float:
-    gaps = [axis.start.real - axis.nozzle for axis in layout.axes if axis.nozzle is not None]
-    return 1 / min(gaps) if 2 * len(gaps) > len(layout.axes) else 0
+    axes = [axis for axis in layout.axes if axis.drops]
+    gaps = [axis.start.real - axis.nozzle for axis in axes if axis.nozzle is not None]
+    return 1 / min(gaps) if 2 * len(gaps) > len(axes) else 0
 
 
 def _evidence(layout: Layout, opposite: Layout | None, expected: int | None) -> _Evidence:

@@ -103,6 +103,7 @@ class Layout:
         if len(kept := self._without_strays(expected)) < len(self.axes):
             self.axes = kept
             self._assign()
+        self._share_face()
 
     def turned(self, places: NDArray) -> NDArray:
         return places * self.forward.conjugate()
@@ -145,6 +146,15 @@ class Layout:
         for body in sorted(roots, key=self.last.__getitem__):
             if self._is_jet(axis := self.axes[self.axis_of[body]], body):
                 axis.jet = body
+
+    def _share_face(self) -> None:
+        """A blurred face is hard to place, so a row's drops on demand are timed from one line."""
+        axes = [axis for axis in self.axes if axis.jet is None]
+        faces = [axis.nozzle for axis in axes if axis.nozzle is not None]
+        if 2 * len(faces) > len(axes) > 1:
+            face = median(faces)
+            for axis in axes:
+                axis.nozzle = face if face < axis.start.real else axis.nozzle
 
     def _is_joined(self, axis: Axis, body: int) -> bool:
         """The nozzle's shade cuts an outline short, so the gap itself is checked for liquid."""

@@ -14,17 +14,18 @@ def faces(beside: NDArray, size: float, ink: float) -> list[float | None]:
     """Finds how far behind its drop each nozzle's face lies, or None if that is out of view.
 
     `beside` is the light beside each jet, in shape (jets, pixels upstream of the first drop).
-    A face is the nearest step into a shadow about a drop long, and half as deep as the ink's.
+    A face is the nearest step into a shadow over a drop long, and half as deep as the ink's.
     """
     length, passed = round(size), 1 - ink / 2
     reach = max(length // 4, 2)
-    is_step = beside[:, 3 * reach :] < passed * beside[:, reach : -2 * reach]
+    brightest = cv2.dilate(beside, np.ones((1, length), np.uint8), anchor=(length - 1, 0))
+    is_step = (beside < passed * brightest)[:, 3 * reach :]
     found: list[float | None] = [None] * len(beside)
     for jet in np.flatnonzero(is_step.any(1)).tolist():
-        light, near = beside[jet], int(is_step[jet].argmax()) + reach
-        falls = light[:-1] - light[1:]
-        face = near + int(falls[near : near + length].argmax())
-        behind = np.sort(light[face + 1 : face + length])
+        light, step = beside[jet], int(is_step[jet].argmax()) + 3 * reach
+        falls, near = light[:-1] - light[1:], max(step - length, reach)
+        face = near + int(falls[near : step + 2 * reach].argmax())
+        behind = np.sort(light[face + 1 : face + 2 * length])
         if behind[len(behind) // 2] < passed * light[: face + 1].max():  # Else it is a stain.
             edge = np.maximum(falls[face - 2 : face + 3], 0)
             found[jet] = face - 1.5 + float(edge @ np.arange(len(edge)) / edge.sum())
