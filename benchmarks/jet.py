@@ -74,13 +74,7 @@ def _first(pixels: np.ndarray, **settings: object) -> dict:
 
 
 def _real() -> list[tuple[np.ndarray, int, float]]:
-    """Returns each real frame with the height of its drop, and the volume that was measured."""
-    found = []
-    for frame in specks.read_frames(REAL):
-        record = _first(pixels := images.with_channels(frame.pixels, 1))
-        _, top, _, bottom = max(record["drops"], key=lambda drop: drop["volume_px"] or 0)["xyxy"]
-        found.append((pixels, round((top + bottom) / 2), record["volume_px"]))
-    return found
+    return list(map(rigs.measured, rigs.files(REAL)))
 
 
 def _error(record: dict, volume: float) -> float:

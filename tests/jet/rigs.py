@@ -3,6 +3,22 @@
 import cv2
 import numpy as np
 
+from specks import images
+from specks.files import name_order
+from specks.jet.watcher import Watcher
+from specks.sources.reader import read_image
+
+
+def files(folder):
+    return sorted(folder.glob("*.jpg"), key=lambda file: name_order(file.name))
+
+
+def measured(file):
+    """Returns an untouched frame, the height of its drop, and the volume that was measured."""
+    record = Watcher()(frame := read_image(file)).record
+    _, top, _, bottom = max(record["drops"], key=lambda drop: drop["volume_px"] or 0)["xyxy"]
+    return images.with_channels(frame.pixels, 1), round((top + bottom) / 2), record["volume_px"]
+
 
 def _levels(gain, offset):
     return lambda pixels, y: (pixels * float(gain) + offset).round().clip(0, 255).astype(np.uint8)

@@ -7,10 +7,8 @@ from jet.drawn import Drawing, paper_sized, sphere
 from pytest import approx
 from support import real
 
-from specks import images
 from specks.jet.watcher import Watcher
 from specks.sources.frame import Frame
-from specks.sources.reader import read_image
 
 OVAL = Drawing(300, 150, 0).cone(-9, 40, 120).ball(130, 32, stretch=0.8, glint=0.25)
 
@@ -51,17 +49,15 @@ def test_a_given_direction_is_obeyed(watched, direction):
     assert watched(paper_sized()[:500], direction=direction)[0]["direction"] == direction
 
 
-@pytest.mark.parametrize("number", [0, 15, 16])
+@pytest.mark.parametrize("number", [0, 15, 18])
 def test_a_real_frame_has_one_volume_on_any_rig(watched, number):
-    file = sorted(real("inkjet").glob("*.jpg"))[number]
-    [untouched] = watched(pixels := images.with_channels(read_image(file).pixels, 1))
-    _, top, _, bottom = max(untouched["drops"], key=lambda drop: drop["volume_px"])["xyxy"]
+    pixels, y, volume = rigs.measured(rigs.files(real("inkjet"))[number])
     for name in (
         "half contrast",
         "a strip of 400 px",
         "quarter contrast, inverted, turned, a strip",
     ):
         change, direction = rigs.CHANGES[name]
-        [record] = watched(change(pixels, round((top + bottom) / 2)))
+        [record] = watched(change(pixels, y))
         assert record["direction"] == direction
-        assert record["volume_px"] == approx(untouched["volume_px"], rel=0.03)
+        assert record["volume_px"] == approx(volume, rel=0.03)

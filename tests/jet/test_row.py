@@ -3,8 +3,10 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from jet import rigs
 from jet.drawn import any_row, drawn_row, paper_sized, sphere
 from pytest import approx
+from support import real
 
 from specks.errors import SpecksError
 from specks.jet.monitor.good import GoodState
@@ -49,6 +51,15 @@ def test_a_drop_on_demand_that_lags_is_weak(watched, tmp_path):
     GoodState.of(watched(even)).save(good := tmp_path / "good.toml")
     for settings in ({}, {"good": good}):
         assert named(watched(lagging, **settings)[0]) == ([], [3], [])
+
+
+@pytest.mark.parametrize(("number", "pitch"), [(3, 250), (15, 400), (18, 400)])
+def test_three_real_nozzles_side_by_side_are_three_jets(watched, number, pitch):
+    pixels, y, volume = rigs.measured(rigs.files(real("inkjet"))[number])
+    frames = (rigs.tiled([pixels] * 3, [y] * 3, dead, pitch) for dead in ([], [1, 3]))
+    whole, dying = watched(*frames)
+    assert [jet["volume_px"] for jet in whole["jets"]] == approx([volume] * 3, rel=0.03)
+    assert (named(whole), whole["spacing_px"], dying["missing"]) == (([], [], []), None, [1, 3])
 
 
 def test_more_jets_than_nozzles_is_said(watched, caplog):

@@ -18,6 +18,7 @@ from specks.measurement.silhouettes import as_places
 
 _ALIKE = math.radians(10)  # Headings this close find the same jets and nozzles.
 _TRUE = math.radians(2)  # Headings this close give the same sizes.
+_AS_NEAR = 0.85
 _OVAL = 0.03  # A rounder drop has the same volume about any axis.
 
 
@@ -99,9 +100,13 @@ def _jet_length(layout: Layout) -> float:
 
 
 def _nozzle_nearness(layout: Layout) -> float:
+    """This grows with the drops that have a nozzle behind them, and with how near that is."""
     axes = [axis for axis in layout.axes if axis.drops]
-    gaps = [axis.start.real - axis.nozzle for axis in axes if axis.nozzle is not None]
-    return 1 / min(gaps) if 2 * len(gaps) > len(axes) else 0
+    rooted = [(a.drops, a.start.real - a.nozzle) for a in axes if a.nozzle is not None]
+    if 2 * len(rooted) <= len(axes):
+        return 0
+    drops, gaps = zip(*rooted, strict=True)
+    return sum(drops) / median(gaps)
 
 
 def _evidence(layout: Layout, opposite: Layout | None, expected: int | None) -> _Evidence:
@@ -128,7 +133,7 @@ def _refined(layout: Layout, expected: int | None) -> Layout:
         )
     if (axis := _axis_of_ovals(layout.matched)) is None or _jet_length(layout):
         return layout
-    if abs(turn := tilt_of(axis - layout.heading)) < _ALIKE / 2:
+    if abs(turn := tilt_of(axis - layout.heading)) < _ALIKE:
         return layout
     turned = Layout(layout.matched, layout.heading + turn, expected)
     is_as_good = 2 * _nozzle_nearness(turned) >= _nozzle_nearness(layout)
@@ -149,4 +154,10 @@ def find_layout(
         opposite = (o for o in layouts if cmath.isclose(o.forward, -layout.forward))
         return _evidence(layout, next(opposite, None), expected)
 
-    return _refined(max(layouts, key=evidence), expected)
+    signs = list(map(evidence, layouts))
+    best = max(signs)
+    # A nozzle is about as near at a slant, so an earlier heading wins unless it is clearly further.
+    near = best._replace(nozzle_nearness=_AS_NEAR * best.nozzle_nearness)
+    forward = layouts[signs.index(best)].forward
+    rivals = (own for own, sign in zip(layouts, signs, strict=True) if sign >= near)
+    return _refined(next(own for own in rivals if abs(own.forward - forward) < 1), expected)

@@ -154,7 +154,9 @@ class Layout:
         if 2 * len(faces) > len(axes) > 1:
             face = median(faces)
             for axis in axes:
-                axis.nozzle = face if face < axis.start.real else axis.nozzle
+                is_near = axis.nozzle is None or abs(axis.nozzle - face) < self.size
+                if is_near and face < axis.start.real:
+                    axis.nozzle = face
 
     def _is_joined(self, axis: Axis, body: int) -> bool:
         """The nozzle's shade cuts an outline short, so the gap itself is checked for liquid."""

@@ -18,6 +18,7 @@ def faces(beside: NDArray, size: float, ink: float) -> list[float | None]:
     """
     length, passed = round(size), 1 - ink / 2
     reach = max(length // 4, 2)
+    beside = cv2.GaussianBlur(beside, (reach | 1, 1), 0)  # Noise falls faster than a soft edge.
     brightest = cv2.dilate(beside, np.ones((1, length), np.uint8), anchor=(length - 1, 0))
     is_step = (beside < passed * brightest)[:, 3 * reach :]
     found: list[float | None] = [None] * len(beside)
