@@ -3,9 +3,6 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
-
-T = TypeVar("T")
 
 log = logging.getLogger("specks")
 
@@ -15,7 +12,7 @@ def clock(seconds: float) -> str:
     return f"{minutes}:{rest:02}"
 
 
-def reported(items: Iterable[T], total: int, doing: str) -> Iterator[T]:
+def reported[T](items: Iterable[T], total: int, doing: str) -> Iterator[T]:
     """Pass `items` through, saying every few seconds how far the job is."""
     started = last_said = time.monotonic()
     for done, item in enumerate(items, 1):

@@ -3,7 +3,7 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
 
@@ -25,10 +25,9 @@ def beside_the_file(path: Path, info: ValidationInfo) -> Path:
 
 
 LocalPath = Annotated[Path, AfterValidator(beside_the_file)]
-R = TypeVar("R", bound=StrictModel)
 
 
-def read_settings(file: Path, kind: type[R], **changes: object) -> R:
+def read_settings[R: StrictModel](file: Path, kind: type[R], **changes: object) -> R:
     with wrap_file_errors(file, "is not valid TOML", tomllib.TOMLDecodeError):
         content = tomllib.loads(read_text(file, _MAX_FILE_MB))
     with validated(file):

@@ -10,10 +10,6 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
@@ -63,7 +59,7 @@ class Worker:
             except Exception as error:
                 future.set_exception(error)
 
-    def submit(self, job: Callable[[], R]) -> Future[R]:
+    def submit[R](self, job: Callable[[], R]) -> Future[R]:
         self._jobs.put((future := Future[R](), job))
         return future
 
@@ -72,7 +68,7 @@ class Worker:
         self._thread.join(3)
 
 
-def map_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def map_ahead[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """Like `map`, with a few results computed ahead on other threads."""
     workers = min(usable_cores(), 8)
     with ThreadPoolExecutor(workers) as pool:
@@ -85,7 +81,7 @@ def map_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             yield pending.popleft().result()
 
 
-def read_ahead(items: Iterable[T], depth: int = 2) -> Iterator[T]:
+def read_ahead[T](items: Iterable[T], depth: int = 2) -> Iterator[T]:
     """Iterate on another thread, at most `depth` items ahead of the consumer."""
     iterator = iter(items)
 

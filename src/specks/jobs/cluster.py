@@ -6,15 +6,13 @@ import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Executor, Future
-from typing import Any, TypeVar
+from typing import Any
 
 from distributed import Client, KilledWorker
 
 from specks.errors import FileError, SpecksError, wrap_file_errors
 from specks.jobs.pool import Pool
 from specks.progress import log
-
-R = TypeVar("R")
 
 _CONNECT_S = 15
 _RECOUNT_S = 2
@@ -67,14 +65,14 @@ class Cluster(Pool):
     def _queue_depth(self, done: int) -> int:
         return 3 * max(sum(self._threads().values()), 1)
 
-    def submit(self, task: Callable[[], R]) -> Future[R]:
+    def submit[R](self, task: Callable[[], R]) -> Future[R]:
         if self._client.status != "running":
             raise self._lost()
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # a large frame of a video
             return self._executor.submit(task)
 
-    def _result(self, future: Future[R]) -> R:
+    def _result[R](self, future: Future[R]) -> R:
         try:
             return super()._result(future)
         except CancelledError as error:
@@ -98,7 +96,7 @@ class Machines(Cluster):
     def _queue_depth(self, done: int) -> int:
         return max(len(self._one_worker_per_machine()), 1)
 
-    def submit(self, task: Callable[[], R]) -> Future[R]:
+    def submit[R](self, task: Callable[[], R]) -> Future[R]:
         workers = self._one_worker_per_machine() or None
         self._executor = self._client.get_executor(
             pure=False, workers=workers, allow_other_workers=bool(workers)

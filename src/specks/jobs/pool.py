@@ -8,12 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent import futures
 from concurrent.futures import BrokenExecutor, Executor, Future
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from specks.errors import SpecksError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _POLL_S = 2
 _MOST_PROCESSES = 60  # Windows allows no more
@@ -27,12 +24,12 @@ class WorkerDied(SpecksError):
 
 
 class _InlineExecutor(Executor):
-    def submit(self, function: Callable[..., R], /, *arguments: Any, **named: Any) -> Future[R]:
+    def submit[R](self, function: Callable[..., R], /, *arguments: Any, **named: Any) -> Future[R]:
         (future := Future[R]()).set_result(function(*arguments, **named))
         return future
 
 
-def _apply_to_each(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+def _apply_to_each[T, R](function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     return [function(item) for item in items]
 
 
@@ -53,7 +50,7 @@ class Pool:
         """How many tasks to keep under way, after `done` have finished."""
         return 2 * self._workers
 
-    def submit(self, task: Callable[[], R]) -> Future[R]:
+    def submit[R](self, task: Callable[[], R]) -> Future[R]:
         try:
             return self._executor.submit(task)
         except BrokenExecutor:
@@ -63,18 +60,18 @@ class Pool:
     def _still_waiting(self) -> None:
         pass
 
-    def _result(self, future: Future[R]) -> R:
+    def _result[R](self, future: Future[R]) -> R:
         while not (future.done() or futures.wait([future], _POLL_S).done):
             self._still_waiting()
         return future.result()
 
-    def _run_alone(self, function: Callable[[T], R], item: T) -> R | WorkerDied:
+    def _run_alone[T, R](self, function: Callable[[T], R], item: T) -> R | WorkerDied:
         try:
             return self._result(self.submit(partial(function, item)))
         except self._crashes:
             return WorkerDied()
 
-    def map(
+    def map[T, R](
         self, function: Callable[[T], R], batches: Iterable[Sequence[T]]
     ) -> Iterator[Sequence[R | WorkerDied]]:
         """The results of each batch. A worker that dies costs only the item that killed it."""

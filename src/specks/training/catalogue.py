@@ -4,14 +4,12 @@ import pkgutil
 from collections.abc import Mapping
 from importlib import import_module
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 from specks.errors import SpecksError, UnknownName, validated
 from specks.training import architectures, recipes
 from specks.training.architectures.base import Architecture
 from specks.training.recipes.base import Recipe
-
-Part = TypeVar("Part", bound=Architecture | Recipe)
 
 
 def _offered(package: ModuleType, table: str) -> dict[str, Any]:
@@ -28,7 +26,7 @@ def named_recipes() -> dict[str, Recipe]:
     return _offered(recipes, "RECIPES")
 
 
-def preset(
+def preset[Part: Architecture | Recipe](
     presets: Mapping[str, Part], what: str, name: str, changes: Mapping[str, object]
 ) -> Part:
     """Returns a named model or recipe, with some of its options changed."""
@@ -56,7 +54,9 @@ def require_known(model: str | None, recipe: str | None) -> None:
         preset(named_recipes(), "recipe", recipe, {})
 
 
-def restored(presets: Mapping[str, Part], stored: dict[str, Any]) -> Part:
+def restored[Part: Architecture | Recipe](
+    presets: Mapping[str, Part], stored: dict[str, Any]
+) -> Part:
     """Rebuilds a stored architecture or recipe, as the class that its `kind` names."""
     classes = {part.kind: type(part) for part in presets.values()}
     return classes[stored["kind"]].model_validate(stored)  # type: ignore[return-value]

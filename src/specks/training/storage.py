@@ -1,7 +1,7 @@
 """Weights and checkpoints on disk: tensors with a JSON record, and nothing pickled."""
 
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 import safetensors
 import safetensors.torch
@@ -70,15 +70,12 @@ class Checkpoint(Weights):
     held_out: tuple[str, ...] | None = None
 
 
-W = TypeVar("W", bound=Weights)
-
-
 def save(path: Path, record: Weights, tensors: dict[str, Tensor]) -> None:
     dense = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     write_atomically(path, safetensors.torch.save(dense, {METADATA_KEY: record.model_dump_json()}))
 
 
-def load(path: Path, kind: type[W]) -> tuple[W, dict[str, Tensor]]:
+def load[W: Weights](path: Path, kind: type[W]) -> tuple[W, dict[str, Tensor]]:
     with (
         wrap_file_errors(path, "is damaged", safetensors.SafetensorError),
         safetensors.safe_open(path, "pt") as file,
