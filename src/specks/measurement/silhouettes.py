@@ -98,7 +98,7 @@ class Backlit:
 
     def wet(self, ink: float) -> NDArray:
         """Masks the pixels that are darker than their surroundings, but not noise in shade."""
-        light = cv2.erode(self.light, None)  # type: ignore[call-overload]
+        light = cv2.erode(self.light, None)
         limit = light - WET * ink * np.maximum(light, 0.4 * self.brightest)
         return cv2.compare(self.picture, cv2.resize(limit, self.picture.shape[::-1]), cv2.CMP_LT)
 

@@ -136,7 +136,7 @@ class GoodState(GoodJet):
             )
         size = clean[-1]["width"], clean[-1]["height"]
         if count == 1:  # Earlier releases can read this too.
-            return cls(format_version=1, size=size, **_bands(clean))
+            return cls.model_validate({"format_version": 1, "size": size} | _bands(clean))
         jets = tuple(GoodJet(**_bands([r["jets"][n] for r in clean])) for n in range(count))
         direction = mode(record["direction"] for record in clean)
         return cls(format_version=FORMAT_VERSION, size=size, direction=direction, jets=jets)

@@ -72,8 +72,10 @@ class WatchSession:
             self.close: Callable[[], None] = stack.pop_all().close
 
     def _serve(self, settings: StationSettings, stack: ExitStack) -> None:
-        for link in filter(None, (settings.plc, settings.opcua)):
-            require_live_or_loopback(self._source, link)
+        if settings.plc:
+            require_live_or_loopback(self._source, settings.plc)
+        if settings.opcua:
+            require_live_or_loopback(self._source, settings.opcua)
         station = JetStation(settings, self.watcher, self._save_good)
         self.station = stack.enter_context(closing(station))
         if settings.page:

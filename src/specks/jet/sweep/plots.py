@@ -53,11 +53,14 @@ def _paint(
     for place, own in states.items():
         for number, state in enumerate(own):
             marks[state, number - (len(own) - 1) / 2].append(place)
+    figure = chart.get_figure(root=True)
     best = {place for place, recording in places if sweep.is_recommended(recording.setting)}
     for (state, shift), own_places in marks.items():
-        moved = offset_copy(chart.transData, chart.figure, shift * size**0.5, units="points")
+        moved = offset_copy(chart.transData, figure, shift * size**0.5, units="points")
         scatter, (colour, marker) = partial(chart.scatter, transform=moved), MARKS[state]
-        scatter(*zip(*own_places, strict=True), s=size, c=colour, marker=marker)
+        scatter(
+            [x for x, _ in own_places], [y for _, y in own_places], s=size, c=colour, marker=marker
+        )
         for place in best.intersection(own_places) if state == status.OK else ():
             scatter(*place, s=3 * size, c="none", edgecolors="black", zorder=2)
     handles = [

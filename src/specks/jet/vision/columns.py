@@ -20,7 +20,7 @@ def unbroken_jets(
 ) -> list[Reading]:
     """Finds the narrow lines that are over `least_px` wide, and span `least_share` of the frame."""
     step = 2 ** max(round(math.log2(min(grey.shape) / _SIDE_PX)), 0)
-    grey, jets = images.rescaled(grey, 1 / step), []
+    grey, jets = images.rescaled(grey, 1 / step), list[Reading]()
     for is_inverted in (False, True):
         levels = Levels.of(grey, is_inverted)
         if jets or abs(levels.light - levels.dark) < MEASURABLE * levels.noise:

@@ -55,7 +55,8 @@ def _sized(layout: Layout, rows: Rows) -> list[list[_Sized]]:
         bodies = layout.matched.bodies
         owner, start, stop = np.array([piece[:3] for piece in pieces]).T
         volume, along, across, width = rows.solids(start, stop, bodies.blur[owner])
-        sizes = bodies.xyxy[owner], volume, sphere_diameter(volume), along + 1j * across, width
+        diameter = np.asarray(sphere_diameter(volume))
+        sizes = bodies.xyxy[owner], volume, diameter, along + 1j * across, width
         is_cut = bodies.is_cut.copy()
         is_cut[[axis.jet for axis in layout.axes if axis.jet is not None]] = False
         columns = (column.tolist() for column in (*sizes, bodies.darkness[owner], is_cut[owner]))

@@ -36,7 +36,7 @@ class Levels(NamedTuple):
 
     @classmethod
     def of(cls, grey: NDArray, is_inverted: bool) -> Self:
-        extremes = cv2.minMaxLoc(cv2.blur(grey, (3, 3)))
+        extremes = cv2.minMaxLoc(cv2.blur(grey, (3, 3)))[:2]
         sample = images.sparse(grey, _SAMPLE_SIDE).ravel()
         light = _quantile(sample, abs(is_inverted - 0.9))
         return cls(extremes[is_inverted], light, max(noise_of(grey), 1))  # Grey levels are whole.
