@@ -26,14 +26,14 @@ def _threshold(scores: NDArray, faults: int, budget: float, guess: float) -> tup
     """Returns a threshold, and the share of false stops that the frames support at it.
 
     `scores` are those of the frames without a fault. Where the frames are too few for the budget,
-    all of them pass. If even that would stop too many new frames, `guess` is the least threshold.
+    all of them pass. If even that would stop twice the budget, `guess` is the least threshold.
     """
     frames = len(scores) + faults
     spare = _allowed_stops(frames, budget) - faults
     passed = np.sort(np.r_[0, scores])[-1 - max(spare, 0)]
     level = round(math.ceil(passed * 10**_DIGITS + 0.1) / 10**_DIGITS, _DIGITS)
     # A threshold far under the usual confidences would gain nothing, and would stop on any drift.
-    level = min(max(level, guess if frames * budget < 1 else min(guess, DEFAULT)), _HIGHEST)
+    level = min(max(level, guess if frames * budget < 0.5 else min(guess, DEFAULT)), _HIGHEST)
     return level, wilson(faults + (scores >= level).sum(), frames)[1]
 
 
