@@ -62,7 +62,7 @@ def learn_appearance(
         views = kept + tuple(_normal_view(_rows(frames, rows), settings) for rows in groups)
 
     least, most = np.min(sizes_wh, 0), np.max(sizes_wh, 0)
-    beyond = (most / least) ** (settings.size_margin * min(10 / len(sizes_wh), 1))
+    beyond = (most / least) ** (settings.size_margin * min(10 / len(sizes_wh), 1) ** 0.5)
     bounds = [np.ceil(least / beyond), most * beyond]
     sizes = tuple(size for size, _ in Counter(sizes_wh).most_common(_SIZES_KEPT))
     darkest = min(float(images.sparse(frame, 100).mean()) for frame in prepared) / white
