@@ -1,4 +1,4 @@
-"""The guard station on a line's frames: `train`, then any of `latency`, `shadow` and `emulator`."""
+"""The guard station on a line's frames: any of `latency`, `shadow` and `emulator`."""
 
 import itertools
 import os
@@ -11,34 +11,26 @@ from contextlib import closing
 import numpy as np
 import onnx
 from common import WORK, median_ms, print_markdown
+from verdicts import trained_on_bags
 
-import specks
 from specks import images
 from specks.guard.run import running
 from specks.guard.settings import StationSettings
 from specks.guard.simulated_plc import SimulatedPlc
 from specks.guard.verdicts import Verdict
 from specks.simulation.guard import foreign
-from specks.simulation.guard.dataset import simulate
 from specks.sources.camera import CameraSettings
 from specks.sources.frame import Frame
 from specks.sources.reader import camera_for
 from specks.sources.replay import FolderCamera
 from specks.threads import map_ahead
 
-MODEL, STATION = WORK / "runs/bags/model.onnx", WORK / "station"
+MODEL, STATION = WORK / "runs/verdicts-bags/model.onnx", WORK / "station"
 os.environ["PYLON_CAMEMU"] = "3"
 
 
 def unseen(seed: int, objects: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return foreign.scene(objects, np.random.default_rng([99, seed]))
-
-
-def train() -> None:
-    """The timings are of a model that learned from labels alone."""
-    if not (data := WORK / "data/labelled-bags").exists():
-        simulate(data, 400)
-    specks.train(data, MODEL.parent, epochs=10, resume=True)
 
 
 def timed(count: int, longest_pause_s: float, has_shadow: bool) -> list[object]:
@@ -48,6 +40,7 @@ def timed(count: int, longest_pause_s: float, has_shadow: bool) -> list[object]:
     settings = StationSettings(
         model=shutil.copy(MODEL, STATION),
         store=STATION / "records",
+        deadline_ms=10_000,  # A missed deadline would cut the measured time short.
         cameras=[{"source": name} for name in "abc"],
         plc={"listen": "0"},
         page={"listen": "0"},
@@ -78,7 +71,7 @@ HEADING = ["inspections", "judged by a shadow", "median, ms", "p99", "slowest", 
 
 
 def latency() -> None:
-    print_markdown(HEADING, [timed(1000, 0, False)])
+    print_markdown(HEADING, [timed(300, 0, False)])
 
 
 def shadow(count: int = 200) -> None:
@@ -104,5 +97,6 @@ def emulator() -> None:
 
 
 if __name__ == "__main__":
+    trained_on_bags()
     for job in sys.argv[1:]:
-        {f.__name__: f for f in (train, latency, shadow, emulator)}[job]()
+        {f.__name__: f for f in (latency, shadow, emulator)}[job]()

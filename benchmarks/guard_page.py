@@ -1,6 +1,6 @@
 """The guard's page: `history`, `browsing` and `learning`.
 
-`browsing` uses the model that `guard.py train` leaves. `learning` needs the folder named in $REAL.
+`browsing` uses the model that `verdicts.py bags` leaves. `learning` needs the folder named in $REAL.
 """
 
 import itertools
@@ -126,7 +126,7 @@ def _download(page: str, received: Synchronized) -> None:
                     received.value += len(chunk)
 
 
-def browsing(count: int = 500, cycle_s: float = 0.5) -> None:
+def browsing(count: int = 100, cycle_s: float = 1.5) -> None:
     """Times three 3840×2748 frames from the request to the verdict. One part in ten is a reject."""
 
     def part(objects: list[int]) -> list[Frame]:
@@ -138,7 +138,8 @@ def browsing(count: int = 500, cycle_s: float = 0.5) -> None:
     FolderCamera.grab = lambda *_: next(frames)
     context = multiprocessing.get_context("spawn")
     opened, received = context.Value("q"), context.Value("q")
-    with station(WORK / "runs/bags", large_store(), [FOLDER / n for n in "abc"]) as (live, plc):
+    model, cameras = WORK / "runs/verdicts-bags", [FOLDER / name for name in "abc"]
+    with station(model, large_store(), cameras, deadline_ms=10_000) as (live, plc):
         jobs = (_browse, opened), (_download, received)
         users = [context.Process(target=job, args=(live.page, n), daemon=True) for job, n in jobs]
         for name, started in ("nobody", []), ("browsing and downloading", users):

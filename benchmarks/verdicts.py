@@ -1,6 +1,6 @@
 """How often a model stops good frames, and how often it passes objects.
 
-    python benchmarks/verdicts.py REAL JOB... [--epochs N]
+    python benchmarks/verdicts.py REAL JOB...
 
 REAL is the folder of the real sets. The jobs are `deeppcb`, `tiles`, `good-bottles`,
 `good-deeppcb`, `good-tiles` and `bags`. Each trains with default settings, unless its run is there
@@ -33,19 +33,18 @@ GOOD = {
 
 
 def trained(job: str, data: Path | None, good: Path, minutes: float) -> specks.Detector:
-    budget = {"epochs": given.epochs} if given.epochs else {"minutes": minutes}
     if not (run := WORK / "runs" / f"verdicts-{job}").joinpath("model.onnx").exists():
-        specks.train(data, run, good=good, overwrite=True, **budget)
+        specks.train(data, run, good=good, overwrite=True, minutes=minutes)
     return specks.Detector.load(run)
 
 
-def real_set(job: str) -> None:
+def real_set(real: Path, job: str) -> None:
     name = job.removeprefix("good-")
-    good, clean = (given.real / folder for folder in GOOD[name])
-    data = given.real / name / "images/train" if name == job else None
+    good, clean = (real / folder for folder in GOOD[name])
+    data = real / name / "images/train" if name == job else None
     detector = trained(job, data, good, 5 if data else 3)
     began = time.perf_counter()
-    evaluation = specks.evaluate(detector, given.real / name, clean=clean)
+    evaluation = specks.evaluate(detector, real / name, clean=clean)
     ms = 1000 * (time.perf_counter() - began) / len(evaluation.samples)
     assert not evaluation.trained_on and not evaluation.tuned_on
     stops, station = evaluation.stops, evaluation.station
@@ -67,17 +66,21 @@ def real_set(job: str) -> None:
     print_markdown(list(row), [row.values()])
 
 
+def trained_on_bags() -> specks.Detector:
+    if not (data := WORK / "data/bags").exists():
+        simulate(data, 80)
+    if not (good := WORK / "data/good-bags").exists():
+        simulate_good(good, 300)
+    return trained("bags", data, good, 10)
+
+
 def bags() -> None:
     """Scores 1,000 filings, 20 objects of each unfamiliar kind, and 100 bags of three frames."""
 
     def rng(*seed: int) -> np.random.Generator:
         return np.random.default_rng([99, *seed])
 
-    if not (data := WORK / "data/bags").exists():
-        simulate(data, 80)
-    if not (good := WORK / "data/good-bags").exists():
-        simulate_good(good, given.good_bags)
-    detector = trained("bags", data, good, 10)
+    detector = trained_on_bags()
     threshold = detector.card.stop_threshold_for(cameras=3)
 
     def inspected(pixels: np.ndarray):
@@ -111,8 +114,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("real", type=Path)
     parser.add_argument("jobs", nargs="+")
-    parser.add_argument("--epochs", type=int, help="in place of each job's minutes")
-    parser.add_argument("--good-bags", type=int, default=300)
     given = parser.parse_args()
     for job in given.jobs:
-        bags() if job == "bags" else real_set(job)
+        bags() if job == "bags" else real_set(given.real, job)
