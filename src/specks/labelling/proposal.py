@@ -61,7 +61,9 @@ def outline_at(pixels: NDArray, x: float, y: float, size: float | None = None) -
     for side in [size] if size else _UNKNOWN_SIZES:
         reach = max(round(side * _WINDOW_OBJECTS / 2), 4)
         left, top = max(int(x) - reach, 0), max(int(y) - reach, 0)
-        window = pixels[top : int(y) + reach + 1, left : int(x) + reach + 1].astype(np.float32)
+        window: NDArray = pixels[top : int(y) + reach + 1, left : int(x) + reach + 1].astype(
+            np.float32
+        )
         if min(window.shape[:2]) < 3:
             return None
         zoom = _WORKING_SIDE / max(window.shape[:2])

@@ -356,6 +356,8 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 for (const kind of ["keyup", "blur"]) addEventListener(kind, () => { tools.isPanning = false; view.shapes.show(); });
+// A button that kept the focus after a click would take the Space that is meant for panning.
+addEventListener("click", ({ detail }) => detail && document.activeElement.matches("button") && document.activeElement.blur());
 addEventListener("beforeunload", (event) => editor.isSaved || event.preventDefault());
 
 chooseTool("box");

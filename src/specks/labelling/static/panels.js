@@ -28,7 +28,7 @@ export function showSession({ model, final, states, objects, files }) {
   $("train").onclick = () => attempt("The training is not changed", () =>
     (isRunning ? api("final", "DELETE") : api(query("final", { minutes: $("minutes").value }), "POST")));
   $("final").hidden = final.state === "idle";
-  write("final-log", final.lines.slice(isRunning ? -1 : 0).join("\n") || "Starting.");
+  write("final-log", final.lines.slice({ running: -1, finished: -3 }[final.state] ?? 0).join("\n") || "Starting.");
   write("command", final.detect);
   if (final.state === "finished" && $("result").hidden) {
     $("result").hidden = false;
