@@ -79,7 +79,8 @@ def test_the_most_doubtful_region_is_offered_unless_it_is_finished():
     assert best_region("a", size, np.array([[0.0, 0, *size]]), findings, 0.3) is None
 
 
-def test_suggestions_follow_ten_drawn_objects_and_never_become_labels(labeller):
+def test_suggestions_follow_ten_drawn_objects_and_never_become_labels(labeller, monkeypatch):
+    monkeypatch.setattr(assistant, "FIRST_STEPS", 100)
     store, catalogue, label = labeller
     for seed in range(3):
         label(seed, "partly done")

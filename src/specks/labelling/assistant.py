@@ -24,7 +24,7 @@ from specks.sources.frame import Frame
 from specks.threads import give_way
 
 LEAST_CONFIDENCE = 0.05
-FIRST_STEPS, STEPS = 100, 300
+FIRST_STEPS, STEPS = 200, 300
 _FIRST_THRESHOLD = 0.3
 _MOST_SUGGESTIONS = 5000
 _REPEATS = 4  # After so many lessons on the same labels, learning rests.
@@ -67,7 +67,7 @@ class Assistant:
         return detector(frame, min_confidence=LEAST_CONFIDENCE)[:_MOST_SUGGESTIONS]
 
     def suggestions(self, name: str) -> Detections | None:
-        return self.detector and self._found(name, self.detector)
+        return self._found(name, self.detector) if self.detector else None
 
     def _open_frames(self) -> Iterator[str]:
         """Yields frames that are not done, in random order."""

@@ -30,9 +30,12 @@ from specks.sources.reader import (
 _MAX_FILE_MB = 2000
 _SET_FILES = ".yaml", ".yml", ".json", ".csv"
 _LABEL_FILES = *_SET_FILES, ".txt", ".xml"
-_MASKS = re.compile(r"_mask\.\w+$|[\\/]masks[\\/]", re.IGNORECASE)
 _NUMBERED = re.compile(r"(.+)/([0-9]{6,})\.png")
 _UNWRITABLE = re.compile('[\\x00-\\x1f\\udc80-\\udcff<>:"\\\\|?*]|^\\.')
+
+
+def _names_a_mask(paths: str) -> bool:
+    return any(word in paths.lower() for word in ("_mask.", f"{os.sep}masks{os.sep}"))
 
 
 @cache
@@ -71,15 +74,18 @@ class Catalogue:
             raise FileError(source, "no such file or folder")
         if Path(path).is_relative_to(self._store.folder.resolve()):
             return
-        root, files, is_set = path, [], path.lower().endswith(_SET_FILES)
+        root, files, is_set = path, list[str](), path.lower().endswith(_SET_FILES)
         if os.path.isdir(path):
 
             def is_wanted(file: str) -> bool:
-                return holds_frames(file) or file.lower().endswith(_LABEL_FILES)
+                nonlocal is_set
+                if holds_frames(file):
+                    return True
+                is_set |= file.lower().endswith(_LABEL_FILES)
+                return False
 
-            every = list_folder(path, is_wanted, self._store.folder)
-            files = list(filter(holds_frames, every))
-            is_set = len(files) < len(every) or any(map(_MASKS.search, files))
+            files = list_folder(path, is_wanted, self._store.folder)
+            is_set |= _names_a_mask("".join(files))
             if not files and not is_set:
                 raise FileError(source, "holds no images or videos")
         else:
@@ -92,7 +98,7 @@ class Catalogue:
         prefix = self._store.prefix_for(root, _plain_folders(os.path.basename(root)) or "frames")
         copied = self._copy_set(path, prefix) if is_set else set()
         for file in files:
-            if file not in copied and not (copied and _MASKS.search(file)):
+            if file not in copied and not (copied and _names_a_mask(file[len(root) :])):
                 self._add_file(file, prefix, file[len(root) :])
 
     def _add_file(self, path: str, prefix: str, relative: str) -> str:
