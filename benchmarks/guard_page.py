@@ -1,6 +1,6 @@
 """The guard's page: `history`, `browsing` and `learning`.
 
-`browsing` uses the model that `verdicts.py bags` leaves. `learning` needs the folder named in $REAL.
+`browsing` uses the model that `verdicts.py bags` leaves. `learning` needs the sets in $REAL.
 """
 
 import itertools
