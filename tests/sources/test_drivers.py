@@ -86,7 +86,16 @@ def test_a_dart_is_not_asked_whether_it_is_ready(opened, monkeypatch):
     def unsupported(*_):
         raise RuntimeException("the camera does not support this")
 
-    monkeypatch.setattr(pylon.InstantCamera, "WaitForFrameTriggerReady", unsupported)
+    camera_type = pylon.InstantCamera
+    wait, trigger = camera_type.WaitForFrameTriggerReady, camera_type.ExecuteSoftwareTrigger
+
+    def trigger_when_ready(device):
+        """The emulator drops a trigger that comes before its thread is ready."""
+        wait(device, 5000, pylon.TimeoutHandling_ThrowException)
+        trigger(device)
+
+    monkeypatch.setattr(camera_type, "WaitForFrameTriggerReady", unsupported)
+    monkeypatch.setattr(camera_type, "ExecuteSoftwareTrigger", trigger_when_ready)
     camera = opened(BASLER)
     assert not np.array_equal(camera.grab(5).pixels, camera.grab(5).pixels)
 

@@ -48,7 +48,7 @@ def publishing(url):
     def publish():
         with av.open(url, "w", "rtsp", options={"rtsp_transport": "tcp"}) as container:
             stream = container.add_stream("libx264", 50, {"tune": "zerolatency", "g": "5"})
-            stream.width, stream.height = 128, 96
+            stream.codec_context.width, stream.codec_context.height = 128, 96
             for index in itertools.takewhile(lambda _: not stop.wait(0.02), itertools.count()):
                 pixels = np.full((96, 128), 60, np.uint8)
                 pixels[:, index % 16 * 8 :][:, :8] = 220

@@ -80,7 +80,7 @@ def test_fine_tuning_keeps_what_was_learned_by_class_name(run, tmp_path):
 
 def test_training_stops_when_it_no_longer_gains(run, shapes, tmp_path, caplog):
     caplog.set_level("INFO", "specks")
-    frozen = SMALL | {"learning_rate": 1e-9, "patience": 1}
+    frozen = SMALL | FORGET | {"learning_rate": 1e-9, "patience": 1}
     specks.train(shapes, tmp_path, epochs=16, start_from=run, recipe_options=frozen)
     assert "stopping early" in caplog.text
 
