@@ -95,7 +95,7 @@ def wrap_file_errors(file: object, cause: str, *kinds: type[Exception]) -> Itera
         raise FileError(file, f"{cause} ({error})") from error
 
 
-def first_complaint(error: "ValidationError") -> tuple[list[str], str]:
+def first_complaint(error: ValidationError) -> tuple[list[str], str]:
     """The keys that lead to the first bad value, and what is wrong with it."""
     first = error.errors()[0]
     return list(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")

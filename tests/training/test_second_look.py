@@ -81,7 +81,7 @@ def missed_where_no_good_frame_stops(detector, trained, folder):
     findings = [detector(frame, min_confidence=0.05) for frame in frames]
     if trained:
         look = SecondLook(trained.settings, Session(trained.graph, "look"), detector.card)
-        findings = list(map(look.rescore, frames, findings))
+        findings = list(map(look.rescore, frames, findings, strict=True))
     stops = Stops.of(samples, findings)
     return np.mean(stops.objects <= stops.surest_strays[stops.is_clean].max())
 

@@ -22,7 +22,7 @@ _COLUMNS = {
 _MASK_COLUMNS = {"mask_map50": "mask AP50", "mask_map50_95": "mask AP50-95"}
 
 
-def print_scores(evaluation: "Evaluation") -> None:
+def print_scores(evaluation: Evaluation) -> None:
     rows = [("all", evaluation.overall)]
     if evaluation.unseen:
         rows.append(("all, not trained on", evaluation.unseen.overall))
@@ -34,7 +34,7 @@ def print_scores(evaluation: "Evaluation") -> None:
     print_table(["", *columns.values()], ([name, *map(row.get, columns)] for name, row in rows))
 
 
-def _print_thresholds(evaluation: "Evaluation") -> None:
+def _print_thresholds(evaluation: Evaluation) -> None:
     from specks.evaluation.intervals import as_text
 
     station = (evaluation.unseen or evaluation).station
@@ -49,7 +49,7 @@ def _print_thresholds(evaluation: "Evaluation") -> None:
     print_table(["threshold", "good frames that stop", "objects that pass"], rows)
 
 
-def _print_trial(evaluation: "Evaluation") -> None:
+def _print_trial(evaluation: Evaluation) -> None:
     from specks.evaluation.intervals import as_text
 
     station, shares = evaluation.station, ("Pr", "Ac", "missed")

@@ -14,7 +14,7 @@ _SUFFIXES = ".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff"
 _MOST_OF_A_CLASS = 200
 
 
-def _chosen(found: "Detections", image: Path, number: int | None, name: str | None) -> "Detections":
+def _chosen(found: Detections, image: Path, number: int | None, name: str | None) -> Detections:
     if name is not None:
         known = [own.casefold() for own in found.class_names]
         if name.casefold() not in known:

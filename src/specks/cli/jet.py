@@ -53,7 +53,7 @@ Zone = Annotated[float | None, _option("N", "Spacings in which satellites may be
 app = group("The jet watcher, which tells whether an inkjet breaks up cleanly.")
 
 
-def _settings(given: dict[str, Any], file: Path | None = None) -> "StationSettings":
+def _settings(given: dict[str, Any], file: Path | None = None) -> StationSettings:
     """`given` is a command's arguments. Those that are settings override the file's."""
     from pydantic import ValidationError
 

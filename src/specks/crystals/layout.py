@@ -36,7 +36,7 @@ class Setup(NamedTuple):
     interval_s: float | None = None
     depth_um: float | None = None
 
-    def over(self, other: "Setup") -> "Setup":
+    def over(self, other: Setup) -> Setup:
         return Setup(*(own or theirs for own, theirs in zip(self, other, strict=True)))
 
 

@@ -75,7 +75,7 @@ class Conditions:
         return self._names.find(source)
 
     @cached_property
-    def _names(self) -> "_Names":
+    def _names(self) -> _Names:
         return _Names(self.rows)
 
 

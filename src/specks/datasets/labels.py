@@ -39,7 +39,7 @@ class Box(NamedTuple):
         x1, y1, x2, y2 = shape.bounds
         return cls(class_id, x1, y1, x2, y2, line, False, shape if shape.area else None)
 
-    def turned(self, degrees: float) -> "Box":
+    def turned(self, degrees: float) -> Box:
         """Turn an upright box clockwise about its centre, as CVAT's `rotation` does."""
         if self.shape or degrees % 180 == 0:
             return self
@@ -76,9 +76,9 @@ class Labels:
         cls,
         folder: Folder,
         files: list[str],
-        parse: Callable[[str, "Labels"], ImageLabels | None],
+        parse: Callable[[str, Labels], ImageLabels | None],
         listed: tuple[str, ...],
-    ) -> "Labels":
+    ) -> Labels:
         """Read files that label one image each. `parse` returns None for any other file."""
         labels = cls(listed)
         for file, image in folder.pair(files, labels.problems).items():

@@ -48,7 +48,7 @@ def _counted(share: dict[str, Any], what: str) -> str:
     return f"{counts} ({_percent(share['share'])}; the true rate is likely {low} to {high})"
 
 
-def _figures(station: dict[str, Any], evaluation: "Evaluation") -> list[str]:
+def _figures(station: dict[str, Any], evaluation: Evaluation) -> list[str]:
     stopped, passed, frames = (station[key] for key in ("false_stops", "missed", "passed_frames"))
     at = f"At the station's threshold of {station['threshold']:g}"
     if stopped["of"]:
@@ -66,7 +66,7 @@ def _figures(station: dict[str, Any], evaluation: "Evaluation") -> list[str]:
     return sentences
 
 
-def _weakest(evaluation: "Evaluation", threshold: float) -> tuple[str, str] | None:
+def _weakest(evaluation: Evaluation, threshold: float) -> tuple[str, str] | None:
     """Returns the class of which the largest share passes, or else the one with the lowest AP."""
     class_id, passes = evaluation.matches.true_class, evaluation.stops.objects < threshold
     if len(present := np.unique(class_id).tolist()) < 2:
@@ -109,7 +109,7 @@ def _on_objects(station: dict[str, Any], weakest: str | None, *, has_labels: boo
     return steps
 
 
-def assess(evaluation: "Evaluation") -> Assessment:
+def assess(evaluation: Evaluation) -> Assessment:
     """Only images that the model did not train on count, if there are any."""
     evaluation = evaluation.unseen or evaluation
     station, budget = evaluation.station, evaluation.budget or DEFAULT_FALSE_STOPS

@@ -34,6 +34,6 @@ def write_report(database: Database, span: Span, out: Path) -> Report:
         with staged_table(staging / "hours.csv", _HOUR_COLUMNS) as table:
             table.add(hour.values() for hour in report["hours"])
         with staged_table(staging / "inspections.csv", CSV_COLUMNS) as table:
-            for rows in batched(csv_rows(database, within), 1000):
+            for rows in batched(csv_rows(database, within), 1000, strict=False):
                 table.add(rows)
     return report

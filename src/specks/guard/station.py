@@ -82,7 +82,9 @@ class GuardStation:
         if number in self.products and number != self.products.current.number:
             self.handshake.prepared_for(NO_PRODUCT)
             self.products.current = product = self.products[number]
-            self._adjusting = list(map(CameraWorker.adjust, self.cameras, product.cameras))
+            self._adjusting = list(
+                map(CameraWorker.adjust, self.cameras, product.cameras, strict=True)
+            )
 
     def _beat(self) -> None:
         if all(each.done() for each in self._adjusting):

@@ -28,7 +28,7 @@ Text = Annotated[str, Body(embed=True)]
 Pixels = Annotated[float, Query(ge=0, le=1e6)]
 
 
-def _frame_routes(session: "LabellingSession") -> APIRouter:
+def _frame_routes(session: LabellingSession) -> APIRouter:
     routes, store, catalogue = APIRouter(), session.store, session.catalogue
 
     @routes.get("/frames")
@@ -98,7 +98,7 @@ def _frame_routes(session: "LabellingSession") -> APIRouter:
     return routes
 
 
-def page_routes(session: "LabellingSession") -> APIRouter:
+def page_routes(session: LabellingSession) -> APIRouter:
     routes, store, assistant = _frame_routes(session), session.store, session.assistant
 
     @routes.get("/state")

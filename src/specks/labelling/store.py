@@ -72,7 +72,7 @@ class LabelStore:
 
     @classmethod
     @contextmanager
-    def opened(cls, folder: Path) -> Iterator["LabelStore"]:
+    def opened(cls, folder: Path) -> Iterator[LabelStore]:
         """One process at a time owns a set. The system frees the lock of a killed one."""
         folder = Path(os.path.abspath(folder))
         with wrap_file_errors(folder, "cannot be written"):

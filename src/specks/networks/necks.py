@@ -63,8 +63,8 @@ class BiFPN(nn.Module):
         self, inputs: Sequence[int], widths: Sequence[int], *, down: Callable[..., nn.Module]
     ) -> None:
         super().__init__()
-        self.enter = nn.ModuleList(map(_to_width, inputs, widths))
-        self.ups = nn.ModuleList(map(_to_width, widths[1:], widths))
+        self.enter = nn.ModuleList(map(_to_width, inputs, widths, strict=False))
+        self.ups = nn.ModuleList(map(_to_width, widths[1:], widths, strict=False))
         self.downs = nn.ModuleList(
             nn.Sequential(down(below, below, 3, 2), _to_width(below, own))
             for below, own in pairwise(widths)

@@ -54,7 +54,7 @@ class Axes(NamedTuple):
     short: NDArray
 
     @classmethod
-    def of(cls, codes: NDArray) -> "Axes":
+    def of(cls, codes: NDArray) -> Axes:
         stretch, product = vectors(codes, STRETCH), np.exp(2 * codes[:, LOG_RADIUS])
         half = abs(stretch) / 2
         long = half + np.sqrt(half**2 + product)

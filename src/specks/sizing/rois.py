@@ -51,7 +51,9 @@ def write_rois(out: Path, name: str, rois: Iterable[ImagejRoi]) -> None:
     """A file with no objects gets no set, because ImageJ refuses an empty one."""
     # ImageJ shows an entry's name, in which a slash would start a folder.
     entries = ((f"{roi.name.replace('/', '-')}.roi", roi.tobytes()) for roi in rois)
-    for batch, path in zip(batched(entries, _MOST_IN_A_SET), _paths(out, name), strict=False):
+    for batch, path in zip(
+        batched(entries, _MOST_IN_A_SET, strict=False), _paths(out, name), strict=False
+    ):
         path.parent.mkdir(parents=True, exist_ok=True)
         with staged(path) as partial, ZipFile(partial, "w") as archive:
             for entry, content in batch:

@@ -32,7 +32,7 @@ def object_cells(own: MeasuredObject, um_per_px: float | None) -> dict[str, obje
     scales = um_per_px, um_per_px, um_per_px and um_per_px**2, um_per_px
     return {
         **dict(zip(PIXEL_COLUMNS, sizes, strict=True)),
-        **dict(zip(MICROMETRE_COLUMNS, map(scaled, sizes, scales), strict=True)),
+        **dict(zip(MICROMETRE_COLUMNS, map(scaled, sizes, scales, strict=True), strict=True)),
         **dict(zip(BOX_COLUMNS, own.xyxy, strict=True)),
         "x_px": round(own.centre[0], 2),
         "y_px": round(own.centre[1], 2),

@@ -50,7 +50,7 @@ def _orientation(image: Image.Image) -> int:
     try:
         # The base class reads the header alone, where a PNG's method decodes all its pixels.
         return Image.Image.getexif(image).get(_ORIENTATION_TAG, 1)
-    except (SyntaxError, ValueError, struct.error):
+    except SyntaxError, ValueError, struct.error:
         return 1
 
 

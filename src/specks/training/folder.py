@@ -101,7 +101,7 @@ class RunFolder:
                 raise
 
     @contextmanager
-    def publishing(self) -> Iterator["RunFolder"]:
+    def publishing(self) -> Iterator[RunFolder]:
         """Gives a folder for the finished files, which then replace the earlier run's.
 
         The model file changes in one step, and the old run's other files go before it does. The

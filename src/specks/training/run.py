@@ -8,20 +8,17 @@ from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING
 
+from specks.datasets.dataset import Dataset
 from specks.errors import SpecksError, extras_explained
 from specks.files import StrPath
 from specks.training.control import Control, TrainingProgress
 from specks.training.folder import RunFolder
 from specks.training.request import TrainingRequest
 
-if TYPE_CHECKING:
-    from specks.datasets.dataset import Dataset
-
 
 def train(
-    data: "StrPath | Dataset | None" = None,
+    data: StrPath | Dataset | None = None,
     out: StrPath | None = None,
     *,
     good: StrPath | Sequence[StrPath] = (),

@@ -25,7 +25,7 @@ class Download(NamedTuple):
 def csv_file(columns: Iterable[str], rows: Iterable[Iterable[object]]) -> Download:
     def write(file: BinaryIO) -> None:
         file.write(csv_text([columns]).encode("utf-8-sig"))
-        for batch in itertools.batched(rows, 1000):
+        for batch in itertools.batched(rows, 1000, strict=False):
             file.write(csv_text(batch).encode(errors="backslashreplace"))
 
     return Download(write)

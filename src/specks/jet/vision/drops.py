@@ -61,7 +61,7 @@ def _sized(layout: Layout, rows: Rows) -> list[list[_Sized]]:
         is_cut[[axis.jet for axis in layout.axes if axis.jet is not None]] = False
         columns = (column.tolist() for column in (*sizes, bodies.darkness[owner], is_cut[owner]))
         for jet, sized in zip(
-            layout.axis_of[owner].tolist(), map(_Sized, pieces, *columns), strict=True
+            layout.axis_of[owner].tolist(), map(_Sized, pieces, *columns, strict=True), strict=True
         ):
             by_jet[jet].append(sized)
     return by_jet

@@ -39,7 +39,7 @@ class Hints(NamedTuple):
     direction: Direction
     train_px: float = 0  # the drops' diameter, once a train of them has been seen
 
-    def scaled_for(self, drop_px: float) -> "Hints":
+    def scaled_for(self, drop_px: float) -> Hints:
         return self._replace(scale=starter.scale_for(drop_px, self.size))
 
     def fits(self, drop_px: float) -> bool:

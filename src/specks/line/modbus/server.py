@@ -78,7 +78,7 @@ class _Server:
         _require(address + count <= len(block), _ILLEGAL_ADDRESS)
         return block[address : address + count]
 
-    def _follow_sender(self, connection: "_Connection") -> None:
+    def _follow_sender(self, connection: _Connection) -> None:
         """Some PLCs connect anew for each cyclic write. That is no break in the link."""
         now, last = time.monotonic(), self._writers.get(connection.host)
         is_continued = last and last.transport.is_closing() and now - last.wrote_at < _RECONNECT_S
@@ -86,7 +86,7 @@ class _Server:
             connection.sender = last.sender
         self._writers[connection.host], connection.wrote_at = connection, now
 
-    def _write(self, connection: "_Connection", address: int, words: Sequence[int]) -> None:
+    def _write(self, connection: _Connection, address: int, words: Sequence[int]) -> None:
         _require(not self._is_read_only, _ILLEGAL_FUNCTION)
         is_long = address >= LONG_COMMAND_REGISTER
         start = address - LONG_COMMAND_REGISTER if is_long else address
@@ -98,7 +98,7 @@ class _Server:
             self._follow_sender(connection)
         self._endpoint.command(commands, connection.sender)
 
-    def _execute(self, connection: "_Connection", function: int, data: bytes) -> bytes:
+    def _execute(self, connection: _Connection, function: int, data: bytes) -> bytes:
         if function == _WRITE_ONE:
             address, word = struct.unpack(">HH", data)
             self._write(connection, address, [word])
@@ -114,7 +114,7 @@ class _Server:
             words = self._block(function, *span)
         return struct.pack(f">B{len(words)}H", 2 * len(words), *words)
 
-    def answer(self, connection: "_Connection", function: int, data: bytes) -> bytes:
+    def answer(self, connection: _Connection, function: int, data: bytes) -> bytes:
         try:
             return bytes([function]) + self._execute(connection, function, data)
         except _Refused as refusal:

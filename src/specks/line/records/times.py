@@ -23,7 +23,7 @@ def _seconds(text: str, latest: datetime) -> float:
             return datetime.fromisoformat(padded).astimezone().timestamp()
         moment = datetime.combine(latest, time.fromisoformat(padded))
         return (moment if moment < latest else moment - timedelta(days=1)).timestamp()
-    except (ValueError, OverflowError, OSError):
+    except ValueError, OverflowError, OSError:
         examples = "2027-01-31, 2027-01-31T06:00 or 06:00"
         raise SpecksError(f"{text!r} is not a time; write it as {examples}") from None
 

@@ -25,7 +25,7 @@ class Shape:
     def area(self) -> float:
         return cv2.contourArea(self.points.astype(np.float32))
 
-    def moved(self, by: NDArray) -> "Shape":
+    def moved(self, by: NDArray) -> Shape:
         return replace(self, points=self.points + by)
 
 

@@ -51,7 +51,7 @@ class Architecture(StrictModel):
         """Builds the network with random weights."""
 
     @abstractmethod
-    def loss(self, network: Network, plan: "Plan") -> Loss: ...
+    def loss(self, network: Network, plan: Plan) -> Loss: ...
 
     def options_for(
         self, objects: ObjectStats, scale: float, *, trained: bool, pruned: bool, pyramid: bool

@@ -29,7 +29,7 @@ class Batch(NamedTuple):
     targets: Targets
     places: Places | None = None
 
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+    def map(self, change: Callable[[Tensor], Tensor]) -> Batch:
         targets = Targets._make(own if own is None else change(own) for own in self.targets)
         return Batch(change(self.pixels), targets, self.places)
 

@@ -63,7 +63,7 @@ class CropSampler(Sampler):
     """`memory` holds the frame, x, y and pyramid level of recent mistakes, to visit again."""
 
     def __init__(
-        self, recipe: "CropRecipe", plan: Plan, pool: FramePool, rank: int, ranks: int
+        self, recipe: CropRecipe, plan: Plan, pool: FramePool, rank: int, ranks: int
     ) -> None:
         super().__init__(plan, pool, rank, ranks)
         self._recipe, sides = recipe, boxes.sides(self.xyxy)
@@ -269,7 +269,7 @@ class CropSampler(Sampler):
         places = self._place(rng, self.pool.rows, cut, memory, self.regularization(step))
         from_levels = places.matrices.copy()
         from_levels[..., :2] *= 2 ** places.levels[:, None, None]
-        sources = map(self.pool.at_level, places.rows.tolist(), places.levels.tolist())
+        sources = map(self.pool.at_level, places.rows.tolist(), places.levels.tolist(), strict=True)
         placed = zip(sources, for_opencv(from_levels), strict=True)
         crops = np.stack([self.warp(pixels, matrix, cut.wh) for pixels, matrix in placed])
         shown = self._shown(places, cut)

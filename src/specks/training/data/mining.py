@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @torch.no_grad()
 def find_mistakes(
-    predictions: Predictions, targets: Targets, recipe: "CropRecipe"
+    predictions: Predictions, targets: Targets, recipe: CropRecipe
 ) -> tuple[Tensor, Tensor]:
     """Returns the picture and the point of each picture's surest false alarm, and of each miss."""
     grid, logits, _, inside = predictions

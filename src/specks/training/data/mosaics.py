@@ -26,7 +26,7 @@ class _Picture(NamedTuple):
 
 class MosaicSampler(Sampler):
     def __init__(
-        self, recipe: "FrameRecipe", plan: Plan, pool: FramePool, rank: int, ranks: int
+        self, recipe: FrameRecipe, plan: Plan, pool: FramePool, rank: int, ranks: int
     ) -> None:
         super().__init__(plan, pool, rank, ranks)
         self._recipe = recipe

@@ -29,7 +29,7 @@ class ObjectStats:
     areas: NDArray  # of the outlines, and NaN for a plain box
 
     @classmethod
-    def of(cls, samples: list[Sample]) -> "ObjectStats":
+    def of(cls, samples: list[Sample]) -> ObjectStats:
         xyxy = np.concatenate([sample.xyxy for sample in samples])
         image = np.arange(len(samples)).repeat([len(sample.xyxy) for sample in samples])
         real = np.concatenate([s.is_object & (s.certainties >= 0.5) for s in samples])
@@ -42,7 +42,7 @@ class ObjectStats:
             np.array([shape.area if shape else np.nan for shape in shapes])[real],
         )
 
-    def with_class(self, sides: NDArray) -> "ObjectStats":
+    def with_class(self, sides: NDArray) -> ObjectStats:
         """Adds a class of objects with these sides, each in an image of its own."""
         images = len(self.frames_wh) + np.arange(len(sides))
         return ObjectStats(
@@ -53,7 +53,7 @@ class ObjectStats:
             np.r_[self.areas, np.full(len(sides), np.nan)],
         )
 
-    def as_boxes(self) -> "ObjectStats":
+    def as_boxes(self) -> ObjectStats:
         return replace(self, areas=np.full_like(self.areas, np.nan))
 
     @property

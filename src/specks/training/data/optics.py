@@ -19,9 +19,7 @@ def soften(crops: NDArray, share: float, most_sigma: float, rng: np.random.Gener
         crops[row] = cv2.GaussianBlur(crops[row], (7, 7), across, sigmaY=down)
 
 
-def relit(
-    crops: NDArray, spec: ModelSpec, recipe: "CropRecipe", rng: np.random.Generator
-) -> NDArray:
+def relit(crops: NDArray, spec: ModelSpec, recipe: CropRecipe, rng: np.random.Generator) -> NDArray:
     """Returns (B, H, W, C) shares of white, with other contrast, tint and exposure, and clipped."""
     (count, _, width), channels = crops.shape[:3], spec.preparation.channels
     amount = recipe.lighting

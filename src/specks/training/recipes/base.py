@@ -104,7 +104,7 @@ class Recipe(StrictModel):
         """Returns the window in which a frame looks as the training pictures did."""
 
     @abstractmethod
-    def sampler(self, plan: "Plan", pool: "FramePool", rank: int = 0, ranks: int = 1) -> "Sampler":
+    def sampler(self, plan: Plan, pool: FramePool, rank: int = 0, ranks: int = 1) -> Sampler:
         """Returns the source of batches for one of `ranks` processes."""
 
     @abstractmethod
