@@ -3,8 +3,9 @@
 import shutil
 from pathlib import Path
 
+import cv2
 import pytest
-from support import write_set
+from support import scene, write_set
 
 import specks
 from specks.jet.monitor.good import GoodState
@@ -46,3 +47,10 @@ def test_records_are_whole(tmp_path):
 def test_a_jets_good_state_is_whole():
     good = read_settings(STORED / "2/good.toml", GoodState)
     assert (good.size, len(good.bands), good.spacing_px.value) == ((136, 1020), 4, 90)
+
+
+def test_a_models_parts_are_whole():
+    detector = specks.Detector.load(STORED / "3/run")
+    scratched = cv2.line(scene(1, count=0)[0], (40, 30), (70, 50), 0, 3)
+    assert "patch_memory" in detector.parts and detector.card.false_stops.frames == 20
+    assert set(detector.inspect(scratched).findings.labels) == {"unknown"}
