@@ -98,10 +98,12 @@ def bags() -> None:
         return np.array([inspected(scene[0]).stop for scene in scenes])
 
     filings = [foreign.FILING] * 50
-    clean = stops(map_ahead(lambda n: foreign.scene([], rng(1, n)), range(300)))
+    scenes = map_ahead(lambda n: foreign.scene([], rng(1, n)), range(300))
+    clean = [inspected(scene[0]) for scene in scenes]
     events = {
         "filings found": found(map_ahead(lambda n: foreign.scene(filings, rng(2, n)), range(20))),
-        "clean bags stopped": clean.reshape(-1, 3).any(1),
+        "clean bags stopped": np.reshape([own.stop for own in clean], (-1, 3)).any(1),
+        "clean frames that are faults": np.array([bool(own.fault) for own in clean]),
     }
     for kind in unfamiliar.KINDS:
         scenes = map_ahead(lambda n, kind=kind: unfamiliar.scene(kind, rng(3, n)), range(20))

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from support import found
 
 from specks.runtime.card import Scale, UnknownScales
-from specks.runtime.patch_memory import Regions
+from specks.runtime.regions import Regions
 from specks.runtime.unknown import Candidates, combined
 
 NAMES = "disc", "square", "unknown"

@@ -6,7 +6,7 @@ from support import found, sample, scene, write
 
 from specks.evaluation.evaluate import unlabelled_samples
 from specks.evaluation.intervals import needed_for, wilson
-from specks.runtime.patch_memory import Regions
+from specks.runtime.regions import Regions
 from specks.runtime.unknown import Candidates, log_distance
 from specks.training.data.good_frames import hold_back
 from specks.training.stages.false_stops import keep_budget, unknown_scales

@@ -12,7 +12,8 @@ from specks.datasets.dataset import Sample
 from specks.errors import SpecksError
 from specks.networks import dinov2
 from specks.runtime.card import Preparation
-from specks.runtime.patch_memory import PatchMemory, network_input, regions_of
+from specks.runtime.patch_memory import PatchMemory, network_input
+from specks.runtime.regions import regions_of
 from specks.runtime.session import Session
 from specks.training.export.memory_graph import without_search
 from specks.training.stages import coreset

@@ -10,6 +10,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 
 from specks.detections import UNKNOWN
 from specks.errors import FileError, require_readable, validated, wrap_file_errors
+from specks.runtime.palette import Palette
 from specks.runtime.view_check import Appearance
 from specks.settings import StrictModel
 
@@ -83,6 +84,7 @@ class UnknownScales(StrictModel):
 
     painted: Scale | None = None  # This is for the network's log-odds.
     memory: Scale | None = None  # This is for the logarithm of the patch memory's distance.
+    palette: Scale | None = None  # This is for the palette's distance.
 
 
 class FalseStops(StrictModel):
@@ -111,6 +113,7 @@ class ModelCard(StrictModel):
     # The graphs of these two parts are in the model file's metadata too.
     second_look: SecondLookSettings | None = None
     patch_memory: PatchMemorySettings | None = None
+    palette: Palette | None = None
     unknown: UnknownScales | None = None
     false_stops: FalseStops | None = None
 

@@ -3,6 +3,7 @@
 import base64
 import math
 import os
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self, overload
@@ -18,8 +19,10 @@ from specks.runtime import tiles
 from specks.runtime.card import METADATA_KEY, ModelCard, read_card
 from specks.runtime.decode import VOTER_SHARE, decode, merge, outlines_of, scaled
 from specks.runtime.inspection import Inspection, view_fault
+from specks.runtime.palette import bins_of
 from specks.runtime.patch_memory import PatchMemory
 from specks.runtime.prepare import prepare
+from specks.runtime.regions import regions_in
 from specks.runtime.second_look import SecondLook
 from specks.runtime.session import Session, read_model
 from specks.runtime.unknown import Candidates, combined
@@ -67,6 +70,7 @@ class Detector:
         look, memory = card.second_look, card.patch_memory
         self._second_look = look and SecondLook(look, self.parts[SECOND_LOOK], card)
         self._memory = memory and PatchMemory(memory, self.parts[PATCH_MEMORY])
+        self._palette = card.palette.table() if card.palette else None
         self._thresholds = np.array(card.thresholds, np.float32)
         self._is_outlined = np.isin(card.class_names, card.outlined)
         keep_freed_memory()
@@ -84,7 +88,9 @@ class Detector:
         session = Session(content, name, **options)
         card = read_card(session.metadata, name)
         graphs = part_graphs(session.metadata, card, name).items()
-        return cls(card, session, {part: Session(own, name, **options) for part, own in graphs})
+        parts = {part: Session(own, name, **options) for part, own in graphs}
+        with wrap_file_errors(name, "has a damaged part", ValueError, zlib.error):
+            return cls(card, session, parts)
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -182,10 +188,12 @@ class Detector:
             found = found[boxes.intersection(found.xyxy, region) > 0]
         if self._second_look:
             found = self._second_look.rescore(frame, found, bits)
-        memory = self._memory
-        return Candidates(
-            found, memory.find(prepared, how.white, *size, region) if memory else None
-        )
+        regions = colours = None
+        if self._memory:
+            regions = self._memory.find(prepared, how.white, *size, region)
+        if self._palette is not None:
+            colours = regions_in(self._palette.take(bins_of(prepared, how.white)), *size, region)
+        return Candidates(found, regions, colours)
 
     def reported(self, candidates: Detections, min_confidence: float | None = None) -> Detections:
         """The candidates that reach their class's threshold, or else `min_confidence`."""

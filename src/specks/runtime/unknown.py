@@ -1,6 +1,7 @@
 """Puts what is only unlike the good frames on the known classes' scale, and reports each once."""
 
 from dataclasses import replace
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -9,17 +10,18 @@ from numpy.typing import NDArray
 from specks import boxes
 from specks.detections import UNKNOWN, Detections
 from specks.runtime.card import ModelCard
-from specks.runtime.patch_memory import Regions
+from specks.runtime.regions import Regions
 
 _COVERED = 0.4  # A finding is explained by others that cover this share of its box.
-_SLACK_PATCHES = 1.5  # A region of the patch memory is about this much wider than its object.
+_SLACK_PATCHES = 1.5  # A region is about this much wider than its object.
 
 
 class Candidates(NamedTuple):
     """What a model's parts found in a frame, each on its own scale."""
 
     found: Detections  # The confidence of `unknown` is the network's own.
-    regions: Regions | None
+    regions: Regions | None  # These are the patch memory's.
+    colours: Regions | None = None  # These are the palette's.
 
 
 def log_odds(confidence: NDArray | float) -> NDArray:
@@ -46,35 +48,37 @@ def _absorb(
 
 def combined(candidates: Candidates, card: ModelCard) -> Detections:
     """Returns the findings of all parts on one scale, with one finding for each sure object."""
-    found, regions = candidates
+    found, regions, colours = candidates
     if not card.unknown:
         return found
-    unknown, scales, from_network = card.class_names.index(UNKNOWN), card.unknown, len(found)
+    unknown, scales = card.class_names.index(UNKNOWN), card.unknown
     is_painted = found.class_id == unknown
     xyxy, confidence, class_id = found.xyxy, found.confidence.copy(), found.class_id
     painted = log_odds(confidence[is_painted])
     confidence[is_painted] = scales.painted.confidence(painted) if scales.painted else 0
-    if regions and scales.memory:
-        xyxy = np.r_[xyxy, regions.xyxy].astype(np.float32)
-        confidence = np.r_[confidence, scales.memory.confidence(log_distance(regions.distance))]
-        class_id = np.r_[class_id, np.full(len(regions.xyxy), unknown)]
+    # Each part has its rows, and how much wider than an object its boxes are. The finest is first.
+    parts = [(np.flatnonzero(is_painted), 0.0)]
+    for own, scale, measure in (
+        (colours, scales.palette, np.asarray),
+        (regions, scales.memory, log_distance),
+    ):
+        if own and scale:
+            parts.append((len(xyxy) + np.arange(len(own.xyxy)), _SLACK_PATCHES * own.patch_px))
+            xyxy = np.r_[xyxy, own.xyxy].astype(np.float32)
+            confidence = np.r_[confidence, scale.confidence(measure(own.distance))]
+            class_id = np.r_[class_id, np.full(len(own.xyxy), unknown)]
 
     is_sure = confidence >= np.minimum(card.thresholds, card.stop_threshold)[class_id]
-    is_region = np.arange(len(xyxy)) >= from_network
-    known = np.flatnonzero(is_sure & (class_id != unknown))
-    small, large = (
-        np.flatnonzero(is_sure & (class_id == unknown) & own) for own in (~is_region, is_region)
-    )
-    _absorb(xyxy, confidence, small, known)
-    if regions:
-        slack = _SLACK_PATCHES * regions.patch_px
-        _absorb(xyxy, confidence, large, known, slack)
-        # The network's box is the tighter one, unless it found only pieces of a large object.
-        _absorb(xyxy, confidence, large, small, slack)
-        _absorb(xyxy, confidence, small, large, slack)
+    parts = [(rows[is_sure[rows]], slack) for rows, slack in parts]
+    for rows, slack in parts:
+        _absorb(xyxy, confidence, rows, np.flatnonzero(is_sure & (class_id != unknown)), slack)
+    for (finer, _), (coarser, slack) in combinations(parts, 2):
+        # The finer part's box is the tighter one, unless it found only pieces of a large object.
+        _absorb(xyxy, confidence, coarser, finer, slack)
+        _absorb(xyxy, confidence, finer, coarser, slack)
 
     outlines = found.outlines
     if outlines is not None:
-        outlines = outlines + [np.empty((0, 2), np.float32)] * is_region.sum()
+        outlines = outlines + [np.empty((0, 2), np.float32)] * (len(xyxy) - len(found))
     joined = replace(found, xyxy=xyxy, confidence=confidence, class_id=class_id, outlines=outlines)
     return joined[np.argsort(-confidence, kind="stable")[: np.count_nonzero(confidence)]]

@@ -17,6 +17,7 @@ from specks.runtime.card import (
     UnknownScales,
     stored_json,
 )
+from specks.runtime.palette import Palette
 from specks.settings import StrictModel
 from specks.training.catalogue import named_models, named_recipes, restored
 from specks.training.folder import WEIGHTS_FILE
@@ -51,6 +52,7 @@ class Weights(StrictModel):
     tuned_on: tuple[str, ...] = ()
     second_look: SecondLookSettings | None = None
     patch_memory: PatchMemorySettings | None = None
+    palette: Palette | None = None
 
 
 class LoopState(StrictModel):

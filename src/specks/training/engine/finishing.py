@@ -80,7 +80,7 @@ class Finisher:
         budget_s, recipe, validation = 60 * self.plan.minutes, self.plan.recipe, self.validation
         sets = self.inputs.sets
         searched = sets.calibration[: self._least_good]
-        if sets.validation and (self._tries_second_look or self.parts.patch_memory):
+        if sets.validation and (self._tries_second_look or self.plan.finds_unknown):
             searched += validation.samples
         # The frames that were timed may be painted pictures, which are smaller.
         frames = _pixels(searched) / _pixels(validation.watched) * len(validation.watched)
@@ -121,7 +121,7 @@ class Finisher:
             for sample, found in zip(self.validation.samples, exporter.findings, strict=True)
             if sets.validation and not is_good(sample)  # Painted pictures prove nothing.
         ]
-        if detector.parts:
+        if detector.parts or plan.finds_unknown:
             samples = [own.sample for own in validated]
             validated = [own for own, _ in search(detector, samples, "validating")]
         deadline = self.control.started + 60 * plan.minutes if plan.minutes else math.inf
@@ -172,6 +172,7 @@ class Finisher:
         evaluation = self._evaluation(calibration, card)
         precision = "INT8" if exporter.is_int8 else "float"
         names = ["detector", *(name.replace("_", " ") for name in sessions)]
+        names += ["palette"] if parts.palette else []
         facts = {**facts, "Precision": precision, "Parts": ", ".join(names)}
         if calibration.validation and not calibration.can_judge:
             facts["Validation"] = _TOO_FEW

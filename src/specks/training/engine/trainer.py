@@ -34,6 +34,7 @@ from specks.training.folder import RunFolder
 from specks.training.model import Model
 from specks.training.plan import Plan
 from specks.training.request import TrainingRequest
+from specks.training.stages.palette import build_palette
 from specks.training.stages.parts import Parts
 from specks.training.stages.patch_memory import build_patch_memory
 from specks.training.storage import Checkpoint, LoopState, Weights, section
@@ -111,6 +112,14 @@ class Trainer:
         memory = build_patch_memory(good, how, start, recipe, seed=plan.seed, seconds=seconds)
         return parts._replace(patch_memory=memory)
 
+    def _with_palette(self, parts: Parts, inputs: Inputs, plan: Plan) -> Parts:
+        recipe, good = plan.recipe.palette, inputs.sets.all_good
+        if not (plan.finds_unknown and good and recipe.time_share and self._context.is_main):
+            return parts
+        seconds = 60 * plan.minutes * recipe.time_share if plan.minutes else math.inf
+        palette = build_palette(good, plan.spec.preparation, parts.palette, recipe, seconds)
+        return parts._replace(palette=palette)
+
     def start(self) -> None:
         request, source = self._request, self._request.start_from
         earlier, tensors = storage.load_weights(source) if source else (None, {})
@@ -134,6 +143,7 @@ class Trainer:
             on_gpu=self._context.device.type == "cuda",
         )
         parts = self._with_memory(Parts.stored_in(to_keep, tensors), inputs, plan)
+        parts = self._with_palette(parts, inputs, plan)
         torch.default_generator.manual_seed(plan.seed)
         model, rehearsal = Model(plan.spec), None
         if earlier_spec:

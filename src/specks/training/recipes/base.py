@@ -10,7 +10,12 @@ from specks.settings import StrictModel
 from specks.training.architectures.base import Architecture, Window
 from specks.training.data.object_stats import ObjectStats
 from specks.training.losses.speck import FocalLossSettings
-from specks.training.stages.settings import CalibrationSettings, PatchMemoryRecipe, SecondLookRecipe
+from specks.training.stages.settings import (
+    CalibrationSettings,
+    PaletteRecipe,
+    PatchMemoryRecipe,
+    SecondLookRecipe,
+)
 from specks.training.stages.view_check import ViewSettings
 
 if TYPE_CHECKING:
@@ -84,6 +89,7 @@ class Recipe(StrictModel):
     view: ViewSettings = ViewSettings()
     second_look: SecondLookRecipe = SecondLookRecipe()
     patch_memory: PatchMemoryRecipe = PatchMemoryRecipe()
+    palette: PaletteRecipe = PaletteRecipe()
     calibration: CalibrationSettings = CalibrationSettings()
 
     @abstractmethod

@@ -83,7 +83,7 @@ def unknown_scales(
     settings: CalibrationSettings,
 ) -> UnknownScales:
     """Each part reaches the confidence `anchor` on about `share` of good frames."""
-    painted = memory = None
+    painted = memory = palette = None
     if painted_class is not None:
         found = (own.found.confidence[own.found.class_id == painted_class] for own in good)
         highest = log_odds(np.array([own.max(initial=FAINT) for own in found]))
@@ -92,4 +92,7 @@ def unknown_scales(
     if distances := [own.regions.distance.max() for own in good if own.regions]:
         highest = log_distance(np.array(distances))
         memory = _scale(highest, settings.memory_spread, share, anchor, settings)
-    return UnknownScales(painted=painted, memory=memory)
+    if distances := [own.colours.distance.max() for own in good if own.colours]:
+        spread, least = settings.palette_spread, settings.least_palette_distance
+        palette = _scale(np.array(distances), spread, share, anchor, settings, least)
+    return UnknownScales(painted=painted, memory=memory, palette=palette)

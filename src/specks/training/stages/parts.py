@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from specks.runtime.detector import PATCH_MEMORY, SECOND_LOOK
+from specks.runtime.palette import Palette
 from specks.training.stages.patch_memory import BuiltMemory
 from specks.training.stages.second_look import TrainedSecondLook
 from specks.training.storage import PARTS, Weights, prefixed, section
@@ -16,6 +17,7 @@ _MEMORY, _SECOND_LOOK = f"{PARTS}{PATCH_MEMORY}", f"{PARTS}{SECOND_LOOK}/"
 class Parts(NamedTuple):
     patch_memory: BuiltMemory | None = None
     second_look: TrainedSecondLook | None = None
+    palette: Palette | None = None
 
     @classmethod
     def stored_in(cls, record: Weights | None, tensors: dict[str, Tensor]) -> Self:
@@ -23,14 +25,19 @@ class Parts(NamedTuple):
         return cls(
             BuiltMemory(tensors[_MEMORY].numpy().tobytes(), memory) if memory else None,
             TrainedSecondLook(b"", look, section(tensors, _SECOND_LOOK)) if look else None,
+            record.palette if record else None,
         )
+
+    def _with_graphs(self) -> dict[str, BuiltMemory | TrainedSecondLook | None]:
+        return {PATCH_MEMORY: self.patch_memory, SECOND_LOOK: self.second_look}
 
     def settings(self) -> dict[str, Any]:
         """Returns the fields that model cards and weights have for the parts."""
-        return {name: part and part.settings for name, part in self._asdict().items()}
+        settings = {name: part and part.settings for name, part in self._with_graphs().items()}
+        return settings | {"palette": self.palette}
 
     def graphs(self) -> dict[str, bytes]:
-        return {name: part.graph for name, part in self._asdict().items() if part}
+        return {name: part.graph for name, part in self._with_graphs().items() if part}
 
     def tensors(self) -> dict[str, Tensor]:
         tensors = prefixed(self.second_look.tensors, _SECOND_LOOK) if self.second_look else {}

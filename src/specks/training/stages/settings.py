@@ -44,6 +44,12 @@ class PatchMemoryRecipe(StrictModel):
     views: PositiveInt = 250  # Fewer frames than this are seen again, moved a little.
 
 
+class PaletteRecipe(StrictModel):
+    time_share: Share = 0.03  # of a budget in minutes, at most
+    least_frames: PositiveInt = 64  # These are taken however short the budget is.
+    most_frames: PositiveInt = 2000
+
+
 class CalibrationSettings(StrictModel):
     time_share: Share = 0.4  # At most this much of a budget in minutes is set aside for it.
     # Good frames may widen the view check this far. One that strays further counts as a stop.
@@ -54,6 +60,8 @@ class CalibrationSettings(StrictModel):
     # These spreads of that tail are believed as much as a few frames.
     painted_spread: PositiveFloat = 0.25
     memory_spread: PositiveFloat = 0.06
+    palette_spread: PositiveFloat = 0.25
+    least_palette_distance: PositiveFloat = 2  # A drift of the light must not reach this many bins.
     unit: PositiveFloat = 0.5  # This is about the spread of the known classes' log-odds.
     prior_frames: PositiveFloat = 2
     least_frames: PositiveInt = 20  # With fewer, a fine-tuning keeps the earlier levels.
