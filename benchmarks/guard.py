@@ -71,7 +71,7 @@ HEADING = ["inspections", "judged by a shadow", "median, ms", "p99", "slowest", 
 
 
 def latency() -> None:
-    print_markdown(HEADING, [timed(300, 0, False)])
+    print_markdown(HEADING, [timed(100, 0, False)])
 
 
 def shadow(count: int = 200) -> None:
