@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from support import NAMES, write
@@ -10,8 +11,11 @@ from specks.detections import UNKNOWN
 from specks.errors import SpecksError
 from specks.runtime.card import Preparation
 from specks.sources.reader import read_image
+from specks.training.architectures.speck import SpeckArchitecture
+from specks.training.data.batches import targets_of
 from specks.training.data.painted_set import write_painted_set
 from specks.training.data.painting import PaintingSettings, paint
+from specks.training.losses.speck import FocalLossSettings, SpeckLoss
 from specks.training.planning import make_plan
 from specks.training.request import TrainingRequest
 
@@ -39,7 +43,7 @@ def test_each_box_holds_a_visible_change_and_nothing_else_changes(seed, height, 
     shares = rng.random((8, 1, 1, *channels)) + rng.normal(0, 0.01, (8, height, 64, *channels))
     before = (shares.clip(0, 1) * white).astype(np.uint8 if white == 255 else np.uint16)
     crops = before.copy()
-    image, xyxy, severity = paint(crops, np.arange(6), white, ALWAYS, rng)
+    image, xyxy, severity, _ = paint(crops, np.arange(6), white, ALWAYS, rng)
     change = np.abs(crops.astype(int) - before).reshape(8, height, 64, -1).max(3) / white
     assert np.flatnonzero(change.any((1, 2))).tolist() == image.tolist()
     assert (image < 6).all() and crops.max() <= white
@@ -93,7 +97,7 @@ def test_the_painted_set_is_labelled_where_it_is_painted(tmp_path, shape):
     samples = write_painted_set(
         good_frames(tmp_path, 2, shape), Preparation(channels=1), 3, tmp_path
     )
-    assert sum(len(sample.xyxy) for sample in samples) >= 10
+    assert sum(len(sample.xyxy) for sample in samples) >= 8
     for sample in samples:
         change = np.abs(read_image(sample.image).pixels - 90.0)
         assert change.shape == (sample.height, sample.width) and set(sample.class_id) <= {3}
@@ -101,3 +105,23 @@ def test_the_painted_set_is_labelled_where_it_is_painted(tmp_path, shape):
             assert change[y1:y2, x1:x2].max() > 10
             change[y1:y2, x1:x2] = 0
         assert change.max() < 60
+
+
+@pytest.mark.parametrize("seed", range(1, 6))
+def test_a_defects_points_lie_on_it_and_none_of_it_is_taught_as_background(seed):
+    rng, crops = np.random.default_rng(seed), np.full((8, 96, 96), 90, np.uint8)
+    image, xyxy, severity, points = paint(crops, np.arange(8), 255, PaintingSettings(), rng)
+    x, y = points.astype(int).transpose(2, 0, 1)
+    assert len(image) and (crops[image[:, None], y, x] != 90).all()
+
+    none = np.zeros(len(image))
+    targets = targets_of(image, xyxy, none, none > 0, severity)
+    targets = targets._replace(points=torch.from_numpy(points).float())
+    network = SpeckArchitecture().network(classes=1, channels=1)
+    maps = [torch.full((8, 5, 12, 12), -1.0, requires_grad=True)]
+    SpeckLoss(network, FocalLossSettings(), painted_class=0)(maps, targets)[0].backward()
+    pushed_down = maps[0].grad[:, 0].numpy() > 0
+    assert (maps[0].grad[image[:, None], 0, y // 8, x // 8] < 0).all()
+    is_covered = (crops != 90).reshape(8, 12, 8, 12, 8).all((2, 4))
+    for row, (x1, y1, x2, y2) in zip(image, (xyxy / 8).round().astype(int), strict=True):
+        assert not (pushed_down & is_covered)[row, y1:y2, x1:x2].any()

@@ -54,13 +54,13 @@ def targets_of(
     return Targets(*map(torch.from_numpy, columns))
 
 
-def with_boxes(targets: Targets, more: Targets) -> Targets:
-    """Appends targets that have no outlines."""
+def with_painted(targets: Targets, more: Targets) -> Targets:
+    """Appends painted defects, which have points and no outlines."""
     outline = targets.outline
     if outline is not None:
         outline = torch.cat([outline, outline.new_full((len(more.xyxy), outline.shape[1]), np.nan)])
-    columns = (torch.cat(pair) for pair in zip(targets[:-1], more[:-1], strict=True))
-    return Targets(*columns)._replace(outline=outline)
+    columns = (torch.cat(pair) for pair in zip(targets[:-2], more[:-2], strict=True))
+    return Targets(*columns)._replace(outline=outline, points=more.points)
 
 
 def for_opencv(matrices: NDArray) -> NDArray:

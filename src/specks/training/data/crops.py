@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 from specks import boxes
 from specks.datasets import rings
 from specks.runtime import outline_codes
-from specks.training.data.batches import Batch, Places, Sampler, for_opencv, targets_of, with_boxes
+from specks.training.data.batches import (
+    Batch,
+    Places,
+    Sampler,
+    for_opencv,
+    targets_of,
+    with_painted,
+)
 from specks.training.data.mining import find_mistakes
 from specks.training.data.object_stats import ObjectStats
 from specks.training.data.optics import relit, soften
@@ -278,7 +285,7 @@ class CropSampler(Sampler):
             targets = targets._replace(outline=torch.from_numpy(shown.outline))
         if self.plan.painted_class is not None:
             free = np.setdiff1d(range(len(crops)), targets.image)
-            targets = with_boxes(targets, self._paint(crops, free, places.levels, rng))
+            targets = with_painted(targets, self._paint(crops, free, places.levels, rng))
         soften(crops, self._recipe.blurred_share, self._most_blur, rng)
         pixels = relit(crops, self.plan.spec, self._recipe, rng)
         return Batch(torch.from_numpy(pixels), targets, places)
@@ -287,12 +294,13 @@ class CropSampler(Sampler):
         self, crops: NDArray, free: NDArray, levels: NDArray, rng: np.random.Generator
     ) -> Targets:
         white = self.plan.spec.preparation.white
-        image, xyxy, severity = paint(crops, free, white, self._recipe.painting, rng)
+        image, xyxy, severity, points = paint(crops, free, white, self._recipe.painting, rng)
         # A large defect is seen in part at any level, but a small one belongs to a finer level.
         lengths = np.minimum(boxes.sides(xyxy).max(1), self._pyramid.longest_px)
         ignored = ~self._pyramid.takes(lengths, levels[image])
         class_id = np.full(len(image), self.plan.painted_class)
-        return targets_of(image, xyxy, class_id, ignored, severity)
+        targets = targets_of(image, xyxy, class_id, ignored, severity)
+        return targets._replace(points=torch.from_numpy(points).float())
 
     def observe(self, predictions: Predictions, batch: Batch) -> None:
         assert batch.places

@@ -34,7 +34,7 @@ def write_painted_set(
         (top, left), (height, width) = rng.integers(size - grid * cell + 1), grid * cell
         window = frame[top : top + height, left : left + width]
         cells = np.concatenate([np.split(strip, columns, 1) for strip in np.split(window, rows)])
-        image, xyxy, _ = paint(cells, np.arange(len(cells)), how.white, settings, rng)
+        image, xyxy, *_ = paint(cells, np.arange(len(cells)), how.white, settings, rng)
         xyxy += np.tile(np.c_[image % columns, image // columns] * cell[::-1], 2)
         path = folder / f"painted{number:02}.png"
         images.save(

@@ -16,6 +16,7 @@ from specks.settings import StrictModel
 Share = Annotated[float, Field(ge=0, le=1)]
 # Planning takes these for the defects' width and height, as it takes labels for other classes.
 TYPICAL_SIDES = np.array([[8.0], [14], [36], [56], [80]]).repeat(2, 1)
+POINTS = 6
 _SUBPIXEL_BITS = 4
 
 
@@ -34,6 +35,7 @@ class Painted(NamedTuple):
     image: NDArray  # (n,), each defect's crop
     xyxy: NDArray  # (n, 4), around what visibly changed
     severity: NDArray  # (n,), up to 1 for a defect that nobody could overlook
+    points: NDArray  # (n, POINTS, 2), at random on what visibly changed
 
 
 def _shape(side: float, is_curve: bool, rng: np.random.Generator) -> tuple[NDArray, int]:
@@ -110,7 +112,7 @@ def _severity(strength: NDArray, under: NDArray, settings: PaintingSettings) -> 
 def _paint_one(
     crop: NDArray, other: NDArray, white: int, settings: PaintingSettings, rng: np.random.Generator
 ) -> tuple[float, ...] | None:
-    """Returns a defect's box and severity. If it would not show, the crop is left as it was."""
+    """Returns a defect's box, severity and points. If it would not show, nothing is painted."""
     crop_wh, longest = np.array(crop.shape[1::-1]), max(crop.shape[:2])
     is_oversized, smallest = rng.random() < settings.oversized, settings.smallest_px
     shortest, most = (longest, 3 * longest) if is_oversized else (smallest, longest)
@@ -128,8 +130,10 @@ def _paint_one(
     if not (severity := _severity(strength, under, settings)):
         return None
     crop[window] = (under + change) * white + 0.5
-    x, y, width, height = cv2.boundingRect((strength > strength.max() / 3).view(np.uint8))
-    return left + x, top + y, left + x + width, top + y + height, severity
+    shown = cv2.findNonZero((strength > strength.max() / 3).view(np.uint8)).reshape(-1, 2)
+    x, y, width, height = cv2.boundingRect(shown)
+    points = shown[rng.integers(len(shown), size=POINTS)] + (left + 0.5, top + 0.5)
+    return left + x, top + y, left + x + width, top + y + height, severity, *points.ravel()
 
 
 def paint(
@@ -145,5 +149,6 @@ def paint(
         other = originals[rng.integers(len(crops))]
         if defect := _paint_one(crops[row], other, white, settings, rng):
             found.append((row, *defect))
-    table = np.array(found, float).reshape(-1, 6)
-    return Painted(table[:, 0].astype(int), table[:, 1:5], table[:, 5])
+    table = np.array(found, float).reshape(-1, 6 + 2 * POINTS)
+    points = table[:, 6:].reshape(-1, POINTS, 2)
+    return Painted(table[:, 0].astype(int), table[:, 1:5], table[:, 5], points)

@@ -22,6 +22,7 @@ class Targets(NamedTuple):
     ignored: Tensor  # (n,): neither object nor background, such as a sliver at a crop's edge
     certainty: Tensor  # (n,): 1 for a label, less for a teacher's finding
     outline: Tensor | None = None  # (n, code), and NaN for a plain box; None if none is learned
+    points: Tensor | None = None  # (m, k, 2) on each painted defect; those are the last m rows
 
 
 class Grid(NamedTuple):
@@ -95,6 +96,7 @@ def assign_by_centre(grid: Grid, targets: Targets) -> tuple[Tensor, Tensor]:
     """Box and cell of each positive: the cells near the box's centre, on the heads for its size.
 
     An object with an outline takes the cells along its spine, so two that cross both keep some.
+    A painted defect also takes those at its points, since its middle may show nothing odd.
     """
     sides, strides = targets.xyxy[:, 2:] - targets.xyxy[:, :2], grid.strides
     length = sides.amax(1, keepdim=True) / strides
@@ -111,6 +113,10 @@ def assign_by_centre(grid: Grid, targets: Targets) -> tuple[Tensor, Tensor]:
             for side, radius in zip(sides.split(1, 1), (x_radius, y_radius), strict=True)
         )
     near = (x <= x_radius) & (y <= y_radius) & fits & ~targets.ignored[:, None]
+    if targets.points is not None:
+        apart = (targets.points[:, :, None] - grid.centres).abs().amax(3).amin(1) / strides
+        painted = slice(len(near) - len(apart), None)
+        near[painted] |= (apart <= 0.5) & fits[painted] & ~targets.ignored[painted, None]
     box, cell = near.nonzero(as_tuple=True)
     cost = x[box, cell].square() + y[box, cell].square()
     if targets.outline is not None:

@@ -30,7 +30,10 @@ class Loss(nn.Module):
         height, width = (side * self.strides[0] for side in maps[0].shape[2:])
         grid = grid_for((width, height), self.strides, cells.device)
         inside = grid.inside(targets.xyxy)
-        ignored = (inside & targets.ignored[:, None]).float()
+        is_spared = targets.ignored.clone()
+        if targets.points is not None:  # No part of a painted defect may be taught as background.
+            is_spared[len(inside) - len(targets.points) :] = True
+        ignored = (inside & is_spared[:, None]).float()
         counts = cells.new_ones(cells.shape[:2]).index_add_(0, targets.image, ignored, alpha=-1)
         loss = self.total(grid, logits, box_values, targets, counts.clamp_(min=0))
         return loss, Predictions(grid, logits, box_values, inside)
