@@ -15,6 +15,14 @@ BACKLOG = 32  # asyncio accepts so many sockets at once, before any can be dropp
 _MOST_OF_A_KIND = 100
 
 
+def server_loop() -> asyncio.AbstractEventLoop:
+    """Windows's default loop stops listening for good if a client resets before it is accepted.
+
+    This one takes at most 512 sockets there, which the limit on connections keeps it under.
+    """
+    return asyncio.SelectorEventLoop()
+
+
 class _Listener(socket.socket):
     def listen(self, backlog: int = 0, /) -> None:
         """The system's queue stays long, so that a burst of connections delays nobody."""
@@ -24,7 +32,10 @@ class _Listener(socket.socket):
 def listening_socket(address: Address, purpose: str) -> socket.socket:
     with wrap_file_errors(f"{purpose} on {address}", "cannot listen"):
         family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-        return _Listener(fileno=socket.create_server(address, family=family).detach())
+        listener = _Listener(fileno=socket.create_server(address, family=family).detach())
+        # Connections inherit this. On Windows asyncio leaves it off, so small answers would wait.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return listener
 
 
 class Connections:

@@ -11,7 +11,7 @@ import onnx
 import pytest
 from support import eventually
 
-from specks import SpecksError
+from specks import SpecksError, files
 from specks.guard import products
 from specks.guard.verdicts import Verdict
 
@@ -68,6 +68,26 @@ def test_a_file_that_is_copied_in_takes_over_only_once_it_is_whole(line, lenient
     eventually(lambda: product.active.sha256 != old and not product.error)
     assert plc.ask().verdict == Verdict.PASS
     assert [entry.model for entry in station.recorder.database.entries()] == [old, sha256(lenient)]
+
+
+@pytest.mark.parametrize("role", ["active", "shadow"])
+def test_a_locked_file_is_loaded_once_it_is_free(line, lenient, role, monkeypatch, caplog):
+    _, product, _ = line(watch="true")
+    attempts = []
+
+    def locked(path, *_, **__):
+        attempts.append(path)
+        raise PermissionError(13, "Permission denied")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "open", locked, raising=False)
+        patch.setattr(logging.getLogger("specks"), "propagate", True)
+        (product.file if role == "active" else product.shadow_file).write_bytes(lenient)
+        eventually(lambda: len(attempts) > 3)
+        assert "Permission denied" in product.error
+    eventually(lambda: not product.error)
+    assert getattr(product, role).sha256 == sha256(lenient)
+    assert caplog.text.count("Permission denied") == 1
 
 
 def test_a_bad_file_changes_nothing_and_says_why_also_after_a_restart(line, variant):

@@ -21,6 +21,7 @@ _WATCH_EVERY_S = 0.5
 _PROMOTED, _REFUSED = "promoted", "refused"
 
 Version = tuple[int, int, int] | None
+_UNREAD: Version = 0, -1, 0  # No file has this version.
 
 
 def _version(file: Path) -> Version:
@@ -151,8 +152,9 @@ class Products:
             try:
                 yield product
             except SpecksError as error:
+                if product.refusals.get(file) != str(error):
+                    log.warning("product %d keeps its models: %s", number, error)
                 product.refusals[file] = str(error)
-                log.warning("product %d keeps its models: %s", number, error)
                 raise
             product.refusals.pop(file, None)
 
@@ -219,14 +221,19 @@ class Products:
             product.shadow = None
 
     def _follow(self, product: Product, file: Path, version: Version) -> None:
-        with self._lock, suppress(SpecksError):
+        with self._lock:
             if version == product.versions[file] or version != _version(file):
                 return
             if version is None and file == product.shadow_file:
                 product.versions[file] = None
                 self.drop_shadow(product.number)
-            else:
+                return
+            try:
                 self.load(product.number, as_shadow=file == product.shadow_file)
+            except SpecksError as error:
+                # On Windows a copy or a virus scan locks the file, and its end changes no version.
+                if isinstance(error.__cause__, PermissionError):
+                    product.versions[file] = _UNREAD
 
     def watch(self, stop: threading.Event) -> None:
         """Loads each file that has changed, once it has stood still since the last look."""

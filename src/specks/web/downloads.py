@@ -31,10 +31,17 @@ _MEDIA_TYPES = {
 _LOW_PRIORITY = getattr(subprocess, "BELOW_NORMAL_PRIORITY_CLASS", 0)  # Only Windows has this.
 
 
+def _reap(process: subprocess.Popen[bytes]) -> None:
+    assert process.stdout
+    with process:
+        process.stdout.read()  # It cannot end while it waits to write.
+
+
 class ProcessDownload(Response):
     """Sends the file that `job(*arguments)` makes in another process. Both must be picklable.
 
     A thread that ran Python for seconds would delay every inspection, however low its priority.
+    Threads wait on its pipes, since on Windows the server's loop cannot.
     """
 
     _running = 0
@@ -43,21 +50,22 @@ class ProcessDownload(Response):
         super().__init__()
         self._name, self._job = name, pickle.dumps(partial(job, *arguments))
 
-    async def _response(self, process: asyncio.subprocess.Process) -> Response:
+    async def _response(self, process: subprocess.Popen[bytes]) -> Response:
         assert process.stdin and process.stdout
         output = process.stdout
-        process.stdin.write(self._job)
-        process.stdin.close()
+        with process.stdin:
+            await asyncio.to_thread(process.stdin.write, self._job)
         failure = "it failed, and the station's log says why"
-        outcome = json.loads(await output.readline() or json.dumps({"error": failure}))
+        line = await asyncio.to_thread(output.readline)
+        outcome = json.loads(line or json.dumps({"error": failure}))
         if "error" in outcome:
-            await process.wait()
+            await asyncio.to_thread(process.wait)
             return PlainTextResponse(outcome["error"].encode(errors="backslashreplace"), 503)
 
         async def content() -> AsyncIterator[bytes]:
-            while chunk := await output.read(_CHUNK_BYTES):
+            while chunk := await asyncio.to_thread(output.read, _CHUNK_BYTES):
                 yield chunk
-            if await process.wait():
+            if await asyncio.to_thread(process.wait):
                 raise ConnectionAbortedError
 
         headers = {
@@ -75,11 +83,10 @@ class ProcessDownload(Response):
         if ProcessDownload._running >= _MOST_AT_ONCE:
             busy = PlainTextResponse("other downloads are running; try again when they end", 503)
             return await busy(scope, receive, send)
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", download_process.__name__),
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", download_process.__name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            limit=_CHUNK_BYTES,
             creationflags=_LOW_PRIORITY,
         )
         ProcessDownload._running += 1
@@ -87,9 +94,8 @@ class ProcessDownload(Response):
             return await (await self._response(process))(scope, receive, send)
         finally:
             ProcessDownload._running -= 1
-            with suppress(ProcessLookupError):
-                process.terminate()
-            await process.communicate()
+            process.terminate()
+            await asyncio.to_thread(_reap, process)
 
 
 def local_time(seconds: float) -> str:

@@ -1,5 +1,6 @@
 """Serving an application's page beside its work."""
 
+import asyncio
 import json
 import mimetypes
 import socket
@@ -17,7 +18,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from specks import images
 from specks.addresses import Address
-from specks.connections import BACKLOG, Connections, LimitedProtocol, listening_socket
+from specks.connections import BACKLOG, Connections, LimitedProtocol, listening_socket, server_loop
 from specks.errors import FileError, SpecksError
 from specks.progress import log
 from specks.web.access import gate
@@ -75,7 +76,10 @@ def serving(routes: APIRouter, static: Path, settings: PageSettings) -> Iterator
     )
     server = uvicorn.Server(config)
     with _listener(settings) as listener:
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread = threading.Thread(
+            target=lambda: asyncio.run(server.serve([listener]), loop_factory=server_loop),
+            daemon=True,
+        )
         address = Address(*listener.getsockname()[:2])
         thread.start()
         try:

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from specks.addresses import Address
-from specks.connections import BACKLOG, Connections, LimitedProtocol, listening_socket
+from specks.connections import BACKLOG, Connections, LimitedProtocol, listening_socket, server_loop
 from specks.line.modbus.registers import (
     COMMAND_COUNT,
     LONG_COMMAND_REGISTER,
@@ -162,7 +162,7 @@ def serving(
 ) -> Iterator[Address]:
     listener = listening_socket(settings.address, "Modbus")
     server = _Server(settings, endpoint, is_read_only)
-    loop = asyncio.new_event_loop()
+    loop = server_loop()
     accepting = loop.run_until_complete(
         loop.create_server(lambda: _Connection(server), sock=listener, backlog=BACKLOG)
     )

@@ -18,7 +18,7 @@ from cryptography import x509
 
 from specks import __version__
 from specks.addresses import Address
-from specks.connections import BACKLOG, Connections, LimitedProtocol, listening_socket
+from specks.connections import BACKLOG, Connections, LimitedProtocol, listening_socket, server_loop
 from specks.line.opcua.certificates import Certificates, Trust
 from specks.line.opcua.nodes import NAMESPACE, Client, TagService
 from specks.line.opcua.settings import OpcUaSettings
@@ -131,7 +131,10 @@ class _Server(Server):
 
 @contextmanager
 def serving(settings: OpcUaSettings, endpoint: Endpoint, is_read_only: bool) -> Iterator[Address]:
-    with listening_socket(settings.address, "OPC UA") as listener, asyncio.Runner() as runner:
+    with (
+        listening_socket(settings.address, "OPC UA") as listener,
+        asyncio.Runner(loop_factory=server_loop) as runner,
+    ):
         server, stack, loop = _Server(), AsyncExitStack(), runner.get_loop()
         runner.run(server.set_up(settings, endpoint, is_read_only))
         runner.run(stack.enter_async_context(server.accepting(listener)))
