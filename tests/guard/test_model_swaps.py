@@ -5,6 +5,7 @@ import json
 import logging
 import re
 import threading
+from contextlib import suppress
 
 import numpy as np
 import onnx
@@ -167,7 +168,9 @@ def test_a_model_with_other_classes_takes_over_by_way_of_the_shadow(line, varian
     eventually(lambda: not product.error)
     product.shadow_file.write_bytes(other)
     eventually(lambda: product.shadow)
-    product.shadow_file.replace(product.file)
+    while product.shadow_file.exists():
+        with suppress(PermissionError):  # Windows refuses while the station looks at the file.
+            product.shadow_file.replace(product.file)
     eventually(lambda: product.active.sha256 == sha256(other))
     assert (product.shadow, product.error) == (None, None)
 
