@@ -5,13 +5,14 @@ import json
 import logging
 import re
 import threading
+from contextlib import suppress
 
 import numpy as np
 import onnx
 import pytest
 from support import eventually
 
-from specks import SpecksError
+from specks import SpecksError, files
 from specks.guard import products
 from specks.guard.verdicts import Verdict
 
@@ -68,6 +69,26 @@ def test_a_file_that_is_copied_in_takes_over_only_once_it_is_whole(line, lenient
     eventually(lambda: product.active.sha256 != old and not product.error)
     assert plc.ask().verdict == Verdict.PASS
     assert [entry.model for entry in station.recorder.database.entries()] == [old, sha256(lenient)]
+
+
+@pytest.mark.parametrize("role", ["active", "shadow"])
+def test_a_locked_file_is_loaded_once_it_is_free(line, lenient, role, monkeypatch, caplog):
+    _, product, _ = line(watch="true")
+    attempts = []
+
+    def locked(path, *_, **__):
+        attempts.append(path)
+        raise PermissionError(13, "Permission denied")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "open", locked, raising=False)
+        patch.setattr(logging.getLogger("specks"), "propagate", True)
+        (product.file if role == "active" else product.shadow_file).write_bytes(lenient)
+        eventually(lambda: len(attempts) > 3)
+        assert "Permission denied" in product.error
+    eventually(lambda: not product.error)
+    assert getattr(product, role).sha256 == sha256(lenient)
+    assert caplog.text.count("Permission denied") == 1
 
 
 def test_a_bad_file_changes_nothing_and_says_why_also_after_a_restart(line, variant):
@@ -147,7 +168,9 @@ def test_a_model_with_other_classes_takes_over_by_way_of_the_shadow(line, varian
     eventually(lambda: not product.error)
     product.shadow_file.write_bytes(other)
     eventually(lambda: product.shadow)
-    product.shadow_file.replace(product.file)
+    while product.shadow_file.exists():
+        with suppress(PermissionError):  # Windows refuses while the station looks at the file.
+            product.shadow_file.replace(product.file)
     eventually(lambda: product.active.sha256 == sha256(other))
     assert (product.shadow, product.error) == (None, None)
 
