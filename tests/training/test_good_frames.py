@@ -144,3 +144,11 @@ def test_bad_input_is_named(shapes, given, tmp_path, monkeypatch, command_here, 
     monkeypatch.chdir(tmp_path)
     assert words in command_here("train", *arguments, "--out", "run", code=(1, 2)).err
     assert not (tmp_path / "run").exists()
+
+
+def test_good_frames_alone_are_enough_to_count_false_stops(both, tmp_path, command_here):
+    for number, pixels in enumerate([clean(1001) + 1, scratched(1), np.zeros_like(clean(1))]):
+        write(tmp_path / "clean" / f"{number}.png", pixels)
+    said = command_here("eval", both.path, "--clean", tmp_path / "clean", "--out", tmp_path / "out")
+    assert "2 of 3 good frames stop" in said.out
+    assert "darker than in training" in (tmp_path / "out/report.html").read_text("utf-8")

@@ -29,9 +29,9 @@ def amount(metavar: str, purpose: str) -> Any:
     return typer.Option(metavar=metavar, help=purpose, callback=_check_amount)
 
 
-Data = Annotated[
-    Path, typer.Argument(help="A folder with YOLO, Pascal VOC or COCO labels, or a data.yaml.")
-]
+_DATA = typer.Argument(help="A folder of labelled images, a data.yaml, or a COCO or VIA file.")
+Data = Annotated[Path, _DATA]
+OptionalData = Annotated[Path | None, _DATA]
 Model = Annotated[Path, typer.Argument(help="A model.onnx, or the run folder that holds it.")]
 NewFolder = Annotated[Path, typer.Option("--out", metavar="DIR", help="A new or empty folder.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

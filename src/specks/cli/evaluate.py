@@ -3,7 +3,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from specks.cli.console import Bits, Data, Device, Json, Split, print_json, print_table, printable
+from specks.cli.console import (
+    Bits,
+    Device,
+    Json,
+    OptionalData,
+    Split,
+    print_json,
+    print_table,
+    printable,
+)
 from specks.progress import log
 
 if TYPE_CHECKING:
@@ -67,7 +76,7 @@ def evaluate(
     model: Annotated[
         Path, typer.Argument(help="A model.onnx, its run folder, or a COCO results file.")
     ],
-    data: Data,
+    data: OptionalData = None,
     split: Split = None,
     json: Json = False,
     out: Annotated[
@@ -83,10 +92,12 @@ def evaluate(
     bits: Bits = None,
     device: Device = "cpu",
 ) -> None:
-    """Score a model on labelled images."""
+    """Score a model on labelled images, or count its false stops on good ones."""
     from specks.evaluation.evaluate import evaluate
     from specks.files import require_empty
 
+    if not (named := data or clean):
+        raise typer.BadParameter("give DATA, --clean, or both")
     if out:
         require_empty(out)
     evaluation = evaluate(model, data, split=split, device=device, bits=bits, clean=clean)
@@ -96,12 +107,12 @@ def evaluate(
     else:
         print_scores(evaluation)
         _print_thresholds(evaluation)
-        if trial or clean:
+        if data and (trial or clean):
             _print_trial(evaluation)
     if out:
         from specks.reports.evaluation import write_evaluation_report
         from specks.reports.page import REPORT_FILE
 
-        title, facts = f"Evaluation: {data.resolve().name}", {"Model": model, "Data": data}
+        title, facts = f"Evaluation: {named.resolve().name}", {"Model": model, "Data": named}
         write_evaluation_report(out / REPORT_FILE, evaluation, title=title, facts=facts)
         log.info("the report is %s", out / REPORT_FILE)

@@ -8,6 +8,7 @@ from specks.cli.console import (
     Epochs,
     Minutes,
     ModelOptions,
+    OptionalData,
     TrainingDevice,
     require_one_budget,
     settings,
@@ -19,9 +20,7 @@ _START_UP_S = 0.2  # the interpreter's, before this command had a clock to read
 
 def train(
     out: Annotated[Path, typer.Option(metavar="RUN", help="The folder for the model and report.")],
-    data: Annotated[
-        Path | None, typer.Argument(help="A folder of labelled images, or a data.yaml.")
-    ] = None,
+    data: OptionalData = None,
     good: Annotated[
         list[Path] | None,
         typer.Option(metavar="DIR", help="Good frames, to find what is unlike them; repeatable."),

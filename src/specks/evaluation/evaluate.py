@@ -9,7 +9,7 @@ from specks.datasets.dataset import Dataset, Sample, class_counts
 from specks.datasets.folder import split_named
 from specks.datasets.load import load_dataset
 from specks.detections import UNKNOWN, Detections
-from specks.errors import FileError
+from specks.errors import FileError, SpecksError
 from specks.evaluation.matching import Matches
 from specks.evaluation.precision import MIN_CONFIDENCE
 from specks.evaluation.results import read_results
@@ -102,19 +102,22 @@ def find_in(detector: Detector, samples: list[Sample], doing: str) -> list[Detec
 
 def score_detector(
     detector: Detector,
-    dataset: Dataset,
+    dataset: Dataset | None,
     split: str | None = None,
     bits: int | None = None,
     clean: StrPath | None = None,
 ) -> Evaluation:
-    split, samples = choose_split(dataset, split)
-    names, samples = in_model_classes(dataset, samples, detector.class_names)
+    names, samples = detector.class_names, list[Sample]()
+    if dataset:
+        split, samples = choose_split(dataset, split)
+        names, samples = in_model_classes(dataset, samples, names)
     samples = samples + (unlabelled_samples(clean) if clean else [])
     inspections, prints = inspect_all(detector, samples, bits)
     findings = [own.candidates for own in inspections]
     faults = tuple(own.fault.cause if own.fault else "" for own in inspections)
     return replace(
-        evaluation_of(detector.card, names, samples, findings, prints, split), faults=faults
+        evaluation_of(detector.card, names, samples, findings, prints, split or "all"),
+        faults=faults,
     )
 
 
@@ -154,7 +157,7 @@ def score_results(file: Path, dataset: Dataset, split: str | None = None) -> Eva
 
 def evaluate(
     model: StrPath | Detector,
-    data: StrPath,
+    data: StrPath | None = None,
     *,
     split: str | None = None,
     device: str = "cpu",
@@ -163,12 +166,16 @@ def evaluate(
 ) -> Evaluation:
     """Score a model file, a run folder, a Detector or a COCO results file (.json) on `data`.
 
-    `clean` is a folder of further images that show no object, for counting false stops.
+    `clean` is a folder of further images that show no object, for counting false stops. With it,
+    `data` may be left out.
     """
+    if data is None and not clean:
+        raise SpecksError("give labelled data, clean images, or both")
     if not isinstance(model, Detector):
         if Path(model).suffix.lower() == ".json":
-            if clean:
+            if clean or data is None:
                 raise FileError(model, "holds results, so it cannot be run on clean images")
             return score_results(Path(model), load_dataset(data).require_sound(), split)
         model = Detector.load(model, device=device)
-    return score_detector(model, load_dataset(data).require_sound(), split, bits, clean)
+    dataset = None if data is None else load_dataset(data).require_sound()
+    return score_detector(model, dataset, split, bits, clean)

@@ -157,9 +157,11 @@ class Detector:
         """
         _require_bits(bits)
         _require_share("threshold", threshold)
+        if region is not None and np.shape(region) != (4,):
+            raise SpecksError(f"region must be x1, y1, x2, y2, not {region!r}")
         frame, threshold = as_frame(frame), threshold or self.card.stop_threshold
         own_size, prepared = (frame.width, frame.height), self.prepare(frame, bits)
-        box = None if region is None else boxes.clip(np.array(region), *own_size)
+        box = None if region is None else boxes.clip(np.array(region, int), *own_size)
         if box is not None and (boxes.sides(box) <= 0).any():
             raise SpecksError("the region lies outside the {}×{} frame".format(*own_size))
         fault = view_fault(self.card, prepared, own_size, box, size)
