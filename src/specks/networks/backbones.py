@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from specks.errors import SpecksError
 from specks.networks.blocks import C2f, Conv
+from specks.networks.hub import limit_hub_timeout
 from specks.progress import log
 
 TIMM_NAMES = {"mobilenetv3": "mobilenetv3_small_050", "ghostnetv2": "ghostnetv2_100"}
@@ -64,6 +65,7 @@ class TimmBackbone(nn.Module):
         name = TIMM_NAMES.get(name, name)
         if imagenet and not local:
             log.info("fetching timm/%s from Hugging Face, unless it is cached", name)
+            limit_hub_timeout()
         try:
             self.model: Any = timm.create_model(
                 name,

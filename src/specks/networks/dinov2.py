@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from specks.errors import FileError, SpecksError, wrap_file_errors
 from specks.files import StrPath, read_text
+from specks.networks.hub import limit_hub_timeout
 from specks.progress import log
 
 HUB_NAME = "facebook/dinov2-small"
@@ -30,6 +31,7 @@ _TIMM_NAMES = {
 
 def _fetch() -> Path:
     log.info("fetching %s (88 MB) from Hugging Face, unless it is cached", HUB_NAME)
+    limit_hub_timeout()
     try:
         return Path(snapshot_download(HUB_NAME, allow_patterns=list(_FILES)))
     except Exception as error:  # The hub's client has many kinds of error.
