@@ -7,10 +7,13 @@ from support import found, sample, scene, write
 from specks.evaluation.evaluate import unlabelled_samples
 from specks.evaluation.intervals import needed_for, wilson
 from specks.runtime.regions import Regions
-from specks.runtime.unknown import Candidates, log_distance
+from specks.runtime.unknown import Candidates, combined, log_distance
 from specks.training.data.good_frames import hold_back
+from specks.training.model import Model
+from specks.training.stages.calibration import Calibration, Searched
 from specks.training.stages.false_stops import keep_budget, unknown_scales
 from specks.training.stages.settings import CalibrationSettings
+from specks.training.storage import load_weights
 
 
 @pytest.mark.parametrize(("frames", "budget"), [(30, 0.01), (400, 0.01), (400, 0.1), (2000, 0.02)])
@@ -38,6 +41,31 @@ def test_faults_use_up_the_budget():
     plain, some, many = (keep_budget(scores, faults, 0.02, 0.25) for faults in (0, 6, 40))
     assert plain.thresholds[0] < some.thresholds[0] < many.thresholds[0]
     assert some.supported[0] <= 0.02 < 40 / 1030 < many.supported[0]
+
+
+@pytest.mark.parametrize(("frames", "is_raised"), [(160, False), (400, True), (2000, False)])
+def test_an_odd_good_frame_raises_the_known_classes_threshold_only_to_keep_the_budget(
+    run, frames, is_raised
+):
+    names, plan = ("disc", "square", "unknown"), load_weights(run)[0].plan
+    changes = {"finds_unknown": True, "painted_class": 2, "false_stops": 0.01}
+    plan = plan.model_copy(
+        update=changes | {"spec": plan.spec.model_copy(update={"class_names": names})}
+    )
+    painted = np.r_[np.linspace(0.2, 0.4, frames - 1), 0.65]
+    good = [
+        Searched(
+            sample([]),
+            Candidates(found([[0, 0, 9, 9], [50, 50, 59, 59]], [*pair], [0, 2], names), None),
+        )
+        for pair in zip(np.linspace(0.5, 0.1, frames), painted, strict=True)
+    ]
+    calibration = Calibration(plan, [], good, False, np.array([50, 50, 0]), None)
+    card = calibration.card(Model(plan.spec).card())
+    assert (card.stop_threshold > 0.55) == is_raised
+    assert (card.false_stops.supported[0] <= 0.01) == (frames > 381)
+    stops = sum(combined(own.candidates, card).confidence[0] >= card.stop_threshold for own in good)
+    assert card.false_stops.supported[0] >= wilson(stops, frames)[1]
 
 
 def test_a_few_good_frames_may_raise_the_threshold_but_not_lower_it():

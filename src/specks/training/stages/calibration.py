@@ -16,7 +16,7 @@ from specks.evaluation.stops import Stops
 from specks.evaluation.thresholds import DEFAULT, pick_thresholds
 from specks.files import fingerprint
 from specks.progress import log, reported
-from specks.runtime.card import ModelCard, UnknownScales
+from specks.runtime.card import ModelCard
 from specks.runtime.detector import Detector
 from specks.runtime.unknown import Candidates, combined
 from specks.runtime.view_check import ViewFit
@@ -25,7 +25,11 @@ from specks.threads import map_ahead
 from specks.training.engine.validation import ENOUGH_OBJECTS
 from specks.training.finetuning import EarlierRun
 from specks.training.plan import Plan
-from specks.training.stages.false_stops import keep_budget, unknown_scales
+from specks.training.stages.false_stops import (
+    HIGHEST,
+    keep_budget,
+    unknown_scales,
+)
 from specks.training.storage import NEVER, Thresholds
 
 _EVEN_ODDS = 0.5
@@ -130,43 +134,66 @@ class Calibration:
         }
         return card.model_copy(update={"appearance": normal.model_copy(update=changes)})
 
-    def _unknown(self, judged: list[Searched], guess: float, *, has_known: bool) -> UnknownScales:
-        """The known classes set the scale, and keep half of the budget."""
-        if (kept := self._kept_levels) and kept.unknown:
-            return kept.unknown
-        budget, settings, anchor = self.plan.false_stops or 0, self.plan.recipe.calibration, guess
-        if has_known:
-            scores = np.array([self._known(own).confidence.max(initial=0) for own in judged])
-            anchor = keep_budget(scores, 0, budget, guess).thresholds[0]
-        share = budget / (4 if has_known else 2)
-        candidates = [own.candidates for own in judged]
-        return unknown_scales(candidates, self.plan.painted_class, share, anchor, settings)
+    def _with_budget(
+        self, card: ModelCard, judged: list[Searched], *, spares_known: bool
+    ) -> ModelCard:
+        """Sets the scales of `unknown`, and the station's threshold.
+
+        With `spares_known`, a good frame with a rare unknown finding raises only that part's level,
+        and counts as a stop. Otherwise it raises the threshold, and far more known objects pass.
+        """
+        budget, settings = self.plan.false_stops or 0, self.plan.recipe.calibration
+        guess = anchor = card.stop_threshold
+        known = np.array([self._known(own).confidence.max(initial=0) for own in judged])
+        if self.plan.finds_unknown:
+            if _has_known(card) and judged:  # The known classes set the scale.
+                anchor = keep_budget(known, 0, budget, guess).thresholds[0]
+            if not spares_known:
+                settings = settings.model_copy(update={"most_spreads": 0})
+            scales = self._kept_levels and self._kept_levels.unknown
+            good, share = [own.candidates for own in judged or self.good], budget / 2
+            share /= 2 if _has_known(card) else 1
+            scales = scales or unknown_scales(
+                good, self.plan.painted_class, share, anchor, settings
+            )
+            card = card.model_copy(update={"unknown": scales})
+        if not (self.good and budget):
+            return card
+        findings = (combined(own.candidates, card) for own in judged)
+        scores = np.array([own.confidence.max(initial=0) for own in findings])
+        scores = scores[~((scores >= anchor) & (scores > known) & spares_known)]
+        kept = keep_budget(scores, len(self.good) - len(scores), budget, guess)
+        return card.model_copy(update={"false_stops": kept, "stop_threshold": kept.thresholds[0]})
 
     def card(self, card: ModelCard) -> ModelCard:
         """Returns the card with all its thresholds."""
-        levels, stop = self._by_labels()
-        card = self._with_good_views(card)
-        judged = [own for own in self.good if not fault_of(own, card)]
-        if faulty := [own for own in self.good if fault_of(own, card)]:
-            example = f"{faulty[0].sample.image}: {fault_of(faulty[0], card)}"
+        levels, guess = self._by_labels()
+        changes = {"thresholds": tuple(levels.tolist()), "stop_threshold": guess}
+        first = self._with_good_views(card).model_copy(update=changes)
+        judged = [own for own in self.good if not fault_of(own, first)]
+        if faulty := [own for own in self.good if fault_of(own, first)]:
+            example = f"{faulty[0].sample.image}: {fault_of(faulty[0], first)}"
             log.warning("%d good frames cannot be judged, such as %s", len(faulty), example)
-        changes: dict[str, object] = {"thresholds": tuple(levels.tolist()), "stop_threshold": stop}
-        if self.plan.finds_unknown:
-            is_known = (levels < NEVER) & (np.array(card.class_names) != UNKNOWN)
-            changes["unknown"] = self._unknown(judged or self.good, stop, has_known=is_known.any())
-        card = card.model_copy(update=changes)
-        if self.good and (budget := self.plan.false_stops):
-            findings = (combined(own.candidates, card) for own in judged)
-            scores = np.array([own.confidence.max(initial=0) for own in findings])
-            kept = keep_budget(scores, len(faulty), budget, stop)
-            changes["false_stops"] = kept
-            if len(scores) and scores.max() >= kept.thresholds[-1] and kept.supported[0] > budget:
-                worst = judged[scores.argmax()].sample.image
-                log.warning("%s stops at any usable threshold; is it really good?", worst)
-            changes["stop_threshold"] = stop = kept.thresholds[0]
-        if self.plan.finds_unknown:
-            levels[card.class_names.index(UNKNOWN)] = stop
-        return card.model_copy(update=changes | {"thresholds": tuple(levels.tolist())})
+        card = self._with_budget(first, judged, spares_known=False)
+        if not self.plan.finds_unknown:
+            return card
+        if _has_known(card):
+            sparing = self._with_budget(first, judged, spares_known=True)
+            card = card if _keeps_budget(card) and not _keeps_budget(sparing) else sparing
+        for own in judged:
+            if combined(own.candidates, card).confidence.max(initial=0) >= HIGHEST:
+                log.warning("%s stops at any threshold; is it really good?", own.sample.image)
+        levels[card.class_names.index(UNKNOWN)] = card.stop_threshold
+        return card.model_copy(update={"thresholds": tuple(levels.tolist())})
+
+
+def _has_known(card: ModelCard) -> bool:
+    classes = zip(card.class_names, card.thresholds, strict=True)
+    return any(name != UNKNOWN and level < NEVER for name, level in classes)
+
+
+def _keeps_budget(card: ModelCard) -> bool:
+    return bool((own := card.false_stops) and own.supported[0] <= own.budget)
 
 
 def fault_of(searched: Searched, card: ModelCard) -> str:

@@ -14,7 +14,7 @@ from specks.runtime.unknown import Candidates, log_distance, log_odds
 from specks.training.stages.settings import CalibrationSettings
 
 _DIGITS = 4
-_HIGHEST = 0.99  # A good frame that scores more than this is counted as a stop.
+HIGHEST = 0.99  # A good frame that scores more than this is counted as a stop.
 
 
 def _allowed_stops(frames: int, budget: float) -> int:
@@ -33,7 +33,7 @@ def _threshold(scores: NDArray, faults: int, budget: float, guess: float) -> tup
     passed = np.sort(np.r_[0, scores])[-1 - max(spare, 0)]
     level = round(math.ceil(passed * 10**_DIGITS + 0.1) / 10**_DIGITS, _DIGITS)
     # A threshold far under the usual confidences would gain nothing, and would stop on any drift.
-    level = min(max(level, guess if frames * budget < 0.5 else min(guess, DEFAULT)), _HIGHEST)
+    level = min(max(level, guess if frames * budget < 0.5 else min(guess, DEFAULT)), HIGHEST)
     return level, wilson(faults + (scores >= level).sum(), frames)[1]
 
 
@@ -71,6 +71,9 @@ def _scale(
     seen = np.median(excess) / math.log(2) if len(excess) else 0
     spread = (len(excess) * seen + prior * usual_spread) / (len(excess) + prior)
     level = max(start + spread * math.log(max(tail / share, 1)), least)
+    # The tail may be longer than its start suggests. The frame that shows this still stops.
+    reached = np.quantile(highest, 1 - share, method="higher") - spread / 100
+    level = float(np.clip(reached, level, level + settings.most_spreads * spread))
     gain = settings.unit / spread
     return Scale(gain=gain, offset=log_odds(anchor) - gain * level)
 

@@ -62,6 +62,7 @@ class CalibrationSettings(StrictModel):
     memory_spread: PositiveFloat = 0.06
     palette_spread: PositiveFloat = 0.25
     least_palette_distance: PositiveFloat = 2  # A drift of the light must not reach this many bins.
+    most_spreads: PositiveFloat = 6  # A good frame may raise a part's level this far, and no more.
     unit: PositiveFloat = 0.5  # This is about the spread of the known classes' log-odds.
     prior_frames: PositiveFloat = 2
     least_frames: PositiveInt = 20  # With fewer, a fine-tuning keeps the earlier levels.
