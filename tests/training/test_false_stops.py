@@ -52,7 +52,7 @@ def test_an_odd_good_frame_raises_the_known_classes_threshold_only_to_keep_the_b
     plan = plan.model_copy(
         update=changes | {"spec": plan.spec.model_copy(update={"class_names": names})}
     )
-    painted = np.r_[np.linspace(0.2, 0.4, frames - 1), 0.65]
+    painted = np.r_[np.linspace(0.2, 0.4, frames - 1), 0.47]
     good = [
         Searched(
             sample([]),
