@@ -15,6 +15,7 @@ from specks.runtime import tiles
 from specks.runtime.card import ModelCard
 from specks.runtime.session import import_onnxruntime
 from specks.training.export.int8_rewrites import Rewriter
+from specks.training.export.rounding import round_weights
 
 CALIBRATION_FRAMES = 24
 _TILE_SIDE = 384
@@ -79,6 +80,8 @@ def quantized(graph: bytes, calibration: Iterable[NDArray]) -> bytes:
     model, whole_numbers = rewritten(graph)
     from onnxruntime.quantization import QuantType, quantize_static
 
+    calibration, float_tail = list(calibration), _float_tail(model.graph)
+    round_weights(model, calibration, float_tail)
     feeds = ({"pixels": tile} for tile in calibration)
     as_they_are = {
         name: [{"scale": np.array(1, np.float32), "zero_point": np.array(zero)}]
@@ -92,9 +95,8 @@ def quantized(graph: bytes, calibration: Iterable[NDArray]) -> bytes:
             per_channel=True,
             reduce_range=True,  # 8-bit weights overflow on x86 CPUs without VNNI
             activation_type=QuantType.QUInt8,
-            nodes_to_exclude=_float_tail(model.graph),
+            nodes_to_exclude=float_tail,
             extra_options={
-                "CalibMovingAverage": True,  # the tiles' mean range: one glint must not coarsen all
                 "OpTypesToExcludeOutputQuantization": ["MatMul"],
                 "TensorQuantOverrides": as_they_are,
             },
