@@ -11,7 +11,7 @@ from specks.runtime.unknown import Candidates, combined, log_distance
 from specks.training.data.good_frames import hold_back
 from specks.training.model import Model
 from specks.training.stages.calibration import Calibration, Searched
-from specks.training.stages.false_stops import keep_budget, unknown_scales
+from specks.training.stages.false_stops import keep_budget, known_anchor, unknown_scales
 from specks.training.stages.settings import CalibrationSettings
 from specks.training.storage import load_weights
 
@@ -66,6 +66,14 @@ def test_an_odd_good_frame_raises_the_known_classes_threshold_only_to_keep_the_b
     assert (card.false_stops.supported[0] <= 0.01) == (frames > 381)
     stops = sum(combined(own.candidates, card).confidence[0] >= card.stop_threshold for own in good)
     assert card.false_stops.supported[0] >= wilson(stops, frames)[1]
+
+
+def test_one_odd_good_frame_does_not_lift_the_scale_of_unknown_findings():
+    scores = np.random.default_rng(0).uniform(0.05, 0.3, 75)
+    usual, odd = (
+        known_anchor(own, 0.01, 0.25, CalibrationSettings()) for own in (scores, np.r_[scores, 0.8])
+    )
+    assert usual <= odd < 0.45
 
 
 def test_a_few_good_frames_may_raise_the_threshold_but_not_lower_it():

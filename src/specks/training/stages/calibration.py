@@ -28,6 +28,7 @@ from specks.training.plan import Plan
 from specks.training.stages.false_stops import (
     HIGHEST,
     keep_budget,
+    known_anchor,
     unknown_scales,
 )
 from specks.training.storage import NEVER, Thresholds
@@ -147,7 +148,7 @@ class Calibration:
         known = np.array([self._known(own).confidence.max(initial=0) for own in judged])
         if self.plan.finds_unknown:
             if _has_known(card) and judged:  # The known classes set the scale.
-                anchor = keep_budget(known, 0, budget, guess).thresholds[0]
+                anchor = known_anchor(known, budget, guess, settings)
             if not spares_known:
                 settings = settings.model_copy(update={"most_spreads": 0})
             scales = self._kept_levels and self._kept_levels.unknown

@@ -51,6 +51,36 @@ def keep_budget(scores: NDArray, faults: int, budget: float, guess: float) -> Fa
     )
 
 
+def _tail(
+    highest: NDArray, usual_spread: float, share: float, settings: CalibrationSettings
+) -> tuple[float, float]:
+    """Returns the level that `share` of good frames are expected to reach, and the tail's spread.
+
+    `highest` has each good frame's highest measure. Its tail is extended by an exponential.
+    """
+    tail = min(settings.tail_share, len(highest) ** -0.5)  # More frames show more of the far end.
+    start = np.quantile(highest, 1 - tail)
+    excess, prior = highest[highest > start] - start, settings.prior_frames
+    # The median keeps a defect among the good frames from flattening the scale.
+    seen = np.median(excess) / math.log(2) if len(excess) else 0
+    spread = (len(excess) * seen + prior * usual_spread) / (len(excess) + prior)
+    return start + spread * math.log(max(tail / share, 1)), spread
+
+
+def known_anchor(
+    scores: NDArray, budget: float, guess: float, settings: CalibrationSettings
+) -> float:
+    """Returns the confidence of a known class that is about as rare on good frames as `budget`.
+
+    One odd frame can set the threshold, but must not make all unknown findings seem surer.
+    """
+    threshold = keep_budget(scores, 0, budget, guess).thresholds[0]
+    if len(scores) < settings.least_frames:
+        return threshold
+    level = _tail(log_odds(np.maximum(scores, FAINT)), settings.unit, budget, settings)[0]
+    return min(threshold, max(1 / (1 + math.exp(-level)), min(guess, DEFAULT)))
+
+
 def _scale(
     highest: NDArray,
     usual_spread: float,
@@ -61,16 +91,10 @@ def _scale(
 ) -> Scale:
     """Maps to the confidence `anchor` what only `share` of good frames are expected to reach.
 
-    `highest` has each good frame's highest measure. Its tail is extended by an exponential, and
-    the log-odds rise by `unit` wherever good frames become e times rarer.
+    The log-odds rise by `unit` wherever good frames become e times rarer.
     """
-    tail = min(settings.tail_share, len(highest) ** -0.5)  # More frames show more of the far end.
-    start = np.quantile(highest, 1 - tail)
-    excess, prior = highest[highest > start] - start, settings.prior_frames
-    # The median keeps a defect among the good frames from flattening the scale.
-    seen = np.median(excess) / math.log(2) if len(excess) else 0
-    spread = (len(excess) * seen + prior * usual_spread) / (len(excess) + prior)
-    level = max(start + spread * math.log(max(tail / share, 1)), least)
+    level, spread = _tail(highest, usual_spread, share, settings)
+    level = max(level, least)
     # The tail may be longer than its start suggests. The frame that shows this still stops.
     reached = np.quantile(highest, 1 - share, method="higher") - spread / 100
     level = float(np.clip(reached, level, level + settings.most_spreads * spread))

@@ -51,7 +51,7 @@ class PaletteRecipe(StrictModel):
 
 
 class CalibrationSettings(StrictModel):
-    time_share: Share = 0.4  # At most this much of a budget in minutes is set aside for it.
+    time_share: Share = 0.25  # At most this much of a budget in minutes is set aside for it.
     # Good frames may widen the view check this far. One that strays further counts as a stop.
     most_view_distance: float = Field(default=1.6, ge=1)
     view_margin: float = Field(default=1.2, ge=1)  # This leaves the budget to the findings.
