@@ -50,6 +50,11 @@ def test_a_large_object_is_one_finding_beside_a_known_one_on_it(joined):
     assert sure(findings) == [("unknown", [100, 100, 600, 500]), ("square", [200, 200, 210, 210])]
 
 
+def test_pieces_that_fill_a_region_become_that_region(joined):
+    pieces = [[x, y, x + 15, y + 15, 0.8, 2] for x in (100, 160, 220) for y in (100, 160, 220)]
+    assert sure(joined(pieces, [100, 100, 240, 240, SURE])) == [("unknown", [100, 100, 240, 240])]
+
+
 def test_an_ordinary_region_swallows_nothing(joined):
     findings = joined([100, 100, 110, 110, 0.9, 2], [0, 0, 900, 900, USUAL])
     assert sure(findings) == [("unknown", [100, 100, 110, 110])]

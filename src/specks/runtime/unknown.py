@@ -1,5 +1,6 @@
 """Puts what is only unlike the good frames on the known classes' scale, and reports each once."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
@@ -34,14 +35,22 @@ def log_distance(distance: NDArray) -> NDArray:
 
 
 def _absorb(
-    xyxy: NDArray, confidence: NDArray, parts: NDArray, wholes: NDArray, slack: NDArray | float = 0
+    xyxy: NDArray,
+    confidence: NDArray,
+    parts: NDArray,
+    wholes: NDArray,
+    slack: float,
+    cover: Callable[[NDArray], float] = np.sum,
 ) -> None:
-    """Each of the rows `parts` that the rows `wholes` cover gives its confidence to one of them."""
+    """Each of the rows `parts` that the rows `wholes` cover gives its confidence to one of them.
+
+    With `np.max` as `cover`, one of them must cover it by itself.
+    """
     wholes = wholes[confidence[wholes] > 0]
     grown = xyxy[wholes] + slack * np.array([-1, -1, 1, 1])
     for part in parts.tolist():
         shared = boxes.intersection(grown, xyxy[part])
-        if len(wholes) and shared.sum() >= _COVERED * boxes.area(xyxy[part]):
+        if len(wholes) and cover(shared) >= _COVERED * boxes.area(xyxy[part]):
             heir = wholes[shared.argmax()]
             confidence[heir], confidence[part] = max(confidence[heir], confidence[part]), 0
 
@@ -74,7 +83,7 @@ def combined(candidates: Candidates, card: ModelCard) -> Detections:
         _absorb(xyxy, confidence, rows, np.flatnonzero(is_sure & (class_id != unknown)), slack)
     for (finer, _), (coarser, slack) in combinations(parts, 2):
         # The finer part's box is the tighter one, unless it found only pieces of a large object.
-        _absorb(xyxy, confidence, coarser, finer, slack)
+        _absorb(xyxy, confidence, coarser, finer, slack, np.max)
         _absorb(xyxy, confidence, finer, coarser, slack)
 
     outlines = found.outlines
