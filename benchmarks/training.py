@@ -62,6 +62,7 @@ def scores(model: Path, data: Path) -> list[str]:
     """mAP50 and mAP50-95, with no cap on detections."""
     evaluation = specks.evaluate(model, data)
     evaluation = evaluation.unseen or evaluation  # solar's val has copies of a few train images.
+    assert not evaluation.trained_on and not evaluation.tuned_on
     results = [
         {"image_id": image, "category_id": int(class_id) + 1, "bbox": box.tolist(), "score": score}
         for image, found in enumerate(evaluation.findings, 1)

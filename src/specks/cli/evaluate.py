@@ -34,7 +34,7 @@ _MASK_COLUMNS = {"mask_map50": "mask AP50", "mask_map50_95": "mask AP50-95"}
 def print_scores(evaluation: Evaluation) -> None:
     rows = [("all", evaluation.overall)]
     if evaluation.unseen:
-        rows.append(("all, not trained on", evaluation.unseen.overall))
+        rows.append(("all, unseen", evaluation.unseen.overall))
     rows += evaluation.by_class.items()
     rows += [(f"size: {size}", row) for size, row in evaluation.by_size.items() if row["objects"]]
     print(printable("\n".join(evaluation.assessment.sentences)))

@@ -110,7 +110,7 @@ def _on_objects(station: dict[str, Any], weakest: str | None, *, has_labels: boo
 
 
 def assess(evaluation: Evaluation) -> Assessment:
-    """Only images that the model did not train on count, if there are any."""
+    """If the model trained on some of the images, only unseen ones count, if there are any."""
     evaluation = evaluation.unseen or evaluation
     station, budget = evaluation.station, evaluation.budget or DEFAULT_FALSE_STOPS
     both = {_fitness(station["false_stops"], budget), _fitness(station["missed"], MOST_PASSED)}

@@ -122,8 +122,9 @@ class Evaluation:
 
     @cached_property
     def unseen(self) -> Self | None:
-        """The images that the model did not train on, when it trained on only some."""
-        rows = [row for row in range(len(self.samples)) if row not in self.trained_on]
+        """The images that neither trained nor tuned the model, if it trained on others here."""
+        met = self.trained_on | self.tuned_on
+        rows = [row for row in range(len(self.samples)) if row not in met]
         if not rows or not self.trained_on:
             return None
         samples, findings = [self.samples[r] for r in rows], [self.findings[r] for r in rows]
