@@ -168,9 +168,12 @@ def test_a_model_with_other_classes_takes_over_by_way_of_the_shadow(line, varian
     eventually(lambda: not product.error)
     product.shadow_file.write_bytes(other)
     eventually(lambda: product.shadow)
-    while product.shadow_file.exists():
+
+    def is_moved():
         with suppress(PermissionError):  # Windows refuses while the station looks at the file.
-            product.shadow_file.replace(product.file)
+            return product.shadow_file.replace(product.file)
+
+    eventually(is_moved)
     eventually(lambda: product.active.sha256 == sha256(other))
     assert (product.shadow, product.error) == (None, None)
 

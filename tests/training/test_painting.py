@@ -97,7 +97,7 @@ def test_the_painted_set_is_labelled_where_it_is_painted(tmp_path, shape):
     samples = write_painted_set(
         good_frames(tmp_path, 2, shape), Preparation(channels=1), 3, tmp_path
     )
-    assert sum(len(sample.xyxy) for sample in samples) >= 8
+    assert sum(len(sample.xyxy) for sample in samples) >= 10
     for sample in samples:
         change = np.abs(read_image(sample.image).pixels - 90.0)
         assert change.shape == (sample.height, sample.width) and set(sample.class_id) <= {3}

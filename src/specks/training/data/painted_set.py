@@ -23,7 +23,7 @@ def write_painted_set(
     good: list[Sample], how: Preparation, class_id: int, folder: Path
 ) -> list[Sample]:
     """Paints windows of good frames, the same way every time, and saves them."""
-    rng, settings = np.random.default_rng(0), PaintingSettings(oversized=0)
+    rng, settings = np.random.default_rng(0), PaintingSettings(share=1, oversized=0)
     how = how.model_copy(update={"scale": 1})
     frames = (prepare(read_image(sample.image), how) for sample in spread_over(good, _FRAMES))
     samples = []

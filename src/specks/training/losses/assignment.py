@@ -24,6 +24,11 @@ class Targets(NamedTuple):
     outline: Tensor | None = None  # (n, code), and NaN for a plain box; None if none is learned
     points: Tensor | None = None  # (m, k, 2) on each painted defect; those are the last m rows
 
+    @property
+    def painted(self) -> slice:
+        """The rows of the painted defects."""
+        return slice(len(self.xyxy) - (0 if self.points is None else len(self.points)), None)
+
 
 class Grid(NamedTuple):
     """The cells of all output maps in a row, finest map first."""
@@ -115,7 +120,7 @@ def assign_by_centre(grid: Grid, targets: Targets) -> tuple[Tensor, Tensor]:
     near = (x <= x_radius) & (y <= y_radius) & fits & ~targets.ignored[:, None]
     if targets.points is not None:
         apart = (targets.points[:, :, None] - grid.centres).abs().amax(3).amin(1) / strides
-        painted = slice(len(near) - len(apart), None)
+        painted = targets.painted
         near[painted] |= (apart <= 0.5) & fits[painted] & ~targets.ignored[painted, None]
     box, cell = near.nonzero(as_tuple=True)
     cost = x[box, cell].square() + y[box, cell].square()

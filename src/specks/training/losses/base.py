@@ -31,8 +31,7 @@ class Loss(nn.Module):
         grid = grid_for((width, height), self.strides, cells.device)
         inside = grid.inside(targets.xyxy)
         is_spared = targets.ignored.clone()
-        if targets.points is not None:  # No part of a painted defect may be taught as background.
-            is_spared[len(inside) - len(targets.points) :] = True
+        is_spared[targets.painted] = True  # No part of a painted defect is taught as background.
         ignored = (inside & is_spared[:, None]).float()
         counts = cells.new_ones(cells.shape[:2]).index_add_(0, targets.image, ignored, alpha=-1)
         loss = self.total(grid, logits, box_values, targets, counts.clamp_(min=0))
