@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torchvision import ops
 
-from specks.training.engine.optimizers import orthogonalised
+from specks.training.engine.optimizers import Muon, orthogonalised
 from specks.training.losses.assignment import (
     Targets,
     assign_by_centre,
@@ -107,6 +107,15 @@ def test_a_cell_that_boxes_share_goes_to_the_one_that_it_overlaps_most(seed):
         (winner,) = box[(cell == own) & (quality > 0)]
         assert iou[winner, own] >= iou[box[is_claim & (cell == own)], own].max() - 1e-6
     assert not quality[~is_claim].any()
+
+
+@pytest.mark.parametrize("shape", [(16, 8, 3, 3), (256, 64, 3, 3), (256, 128, 1, 1)])
+def test_a_muon_step_goes_downhill_and_is_as_long_as_an_orthogonal_matrix(shape):
+    weights = torch.nn.Parameter(torch.zeros(shape).to(memory_format=torch.channels_last))
+    weights.grad = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    Muon([weights], lr=1, momentum=0, weight_decay=0).step()
+    assert weights.norm().item() == pytest.approx(min(weights.flatten(1).shape) ** 0.5, rel=0.2)
+    assert torch.cosine_similarity(weights.flatten(), weights.grad.flatten(), 0) < -0.85
 
 
 def test_muon_keeps_the_singular_vectors_and_evens_the_values():

@@ -11,6 +11,8 @@ from specks.networks.base import Network
 from specks.training.recipes.base import Recipe
 
 _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
+# The iteration costs the cube of the rows, so a wider layer is orthogonalised in blocks.
+_MOST_ROWS = 96
 
 
 def orthogonalised(matrices: list[Tensor]) -> list[Tensor]:
@@ -64,7 +66,9 @@ class Muon(torch.optim.Optimizer):
         for matrix, ahead in zip(map(_as_matrix, layers), aheads, strict=True):
             if len(matrix) > matrix.shape[1]:
                 matrix, ahead = matrix.T, ahead.T
-            by_rows[len(matrix)].append((matrix, ahead))
+            blocks = math.ceil(len(matrix) / _MOST_ROWS)
+            for pair in zip(matrix.chunk(blocks), ahead.chunk(blocks), strict=True):
+                by_rows[len(pair[0])].append(pair)
         for pairs in by_rows.values():
             matrices, directions = zip(*pairs, strict=True)
             torch._foreach_sub_(matrices, orthogonalised(list(directions)), alpha=group["lr"])
