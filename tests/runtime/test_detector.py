@@ -209,6 +209,12 @@ def test_merging_keeps_what_torchvision_keeps(seed, count, threshold):
     )
 
 
+def test_a_piece_of_an_object_is_dropped_and_does_not_shrink_its_box():
+    xyxy = np.array([[0, 0, 100, 20], [0, 0, 40, 20], [60, 0, 100, 20]], float)
+    merged, *_ = merge(xyxy, np.array([0.9, 0.8, 0.7]), np.zeros(3, int), 0.3)
+    assert merged.tolist() == [[0, 0, 100, 20]]
+
+
 @given(st.integers(1, 3000), st.integers(5, 30), st.integers(0, 2), st.booleans())
 def test_cores_cover_a_frame_once_and_keep_their_margin(length, tile, margin, exact):
     tile, margin = 32 * tile, 32 * margin

@@ -97,3 +97,24 @@ def test_the_pyramid_is_for_sets_that_mix_small_and_large(lengths, strides, leve
         ObjectStats.of([labelled]), 1, trained=False, pruned=False, pyramid=True
     )
     assert (options["strides"], options["pyramid_levels"]) == (strides, levels)
+
+
+@pytest.mark.parametrize(
+    ("second", "classes", "options", "expected"),
+    [
+        (40, [0, 0], {}, 0.3),
+        (12, [0, 1], {}, 0.3),
+        (12, [0, 0], {}, 0.5),
+        (40, [0, 0], {"nms_iou": 0.6}, 0.6),
+    ],
+)
+def test_findings_may_overlap_only_where_labels_of_one_class_do(
+    tmp_path, second, classes, options, expected
+):
+    def make(_):
+        xyxy = np.array([[0, 0, 20, 20], [second, 0, second + 20, 20]], float)
+        return np.zeros((64, 64), np.uint8), xyxy, np.array(classes)
+
+    dataset = load_dataset(write_set(tmp_path, {"train": 3}, make))
+    request = TrainingRequest(recipe_options=options)
+    assert make_plan(request, dataset.class_names, dataset.samples)[0].spec.nms_iou == expected

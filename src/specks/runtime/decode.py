@@ -14,6 +14,8 @@ from specks.runtime.tiles import Span
 
 # Candidates with this share of the winner's confidence have a say in where its box lies.
 VOTER_SHARE = 0.5
+# A beaten box that overlaps less than this is a piece of the object, and would shrink its box.
+_VOTER_IOU = 0.5
 # Boxes of two classes that agree this well are one object.
 _SAME_OBJECT_IOU = 0.8
 # Under a confidence of 0.12 only peaks count, or a faint haze would make every cell a candidate.
@@ -98,7 +100,7 @@ def merge(
     nms_iou: float,
     outlined_classes: NDArray | None = None,
 ) -> tuple[NDArray, NDArray, NDArray]:
-    """Greedy non-maximum suppression, then a weighted mean of all that each winner beat.
+    """Greedy non-maximum suppression, then a weighted mean of each winner and its likes.
 
     `outlined_classes` says for each class whether its candidates' outlines mean anything.
     """
@@ -107,7 +109,7 @@ def merge(
     is_outlined = np.zeros(0, bool) if outlined_classes is None else outlined_classes[class_id]
     stronger, weaker, overlap = _overlaps(geometry, is_outlined, min(nms_iou, _SAME_OBJECT_IOU))
     rivals = np.where(class_id[stronger] == class_id[weaker], nms_iou, _SAME_OBJECT_IOU) <= overlap
-    stronger, weaker = stronger[rivals], weaker[rivals]
+    stronger, weaker, overlap = stronger[rivals], weaker[rivals], overlap[rivals]
     # Only a kept box suppresses. Repeating until nothing changes gives the greedy result.
     kept = np.ones(len(order), bool)
     while True:
@@ -117,6 +119,7 @@ def merge(
             break
         kept = survivors
     votes = kept[stronger] & (confidence[weaker] >= VOTER_SHARE * confidence[stronger])
+    votes &= overlap >= _VOTER_IOU
     winners = np.flatnonzero(kept)
     winner, voter = np.r_[winners, stronger[votes]], np.r_[winners, weaker[votes]]
     by_winner = winner.argsort(kind="stable")

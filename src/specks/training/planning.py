@@ -22,6 +22,8 @@ from specks.training.recipes.base import Recipe
 from specks.training.request import TrainingRequest
 from specks.training.stages.view_check import learn_appearance
 
+_RARE_OVERLAPS = 0.01
+
 
 def choose_architecture(
     request: TrainingRequest, earlier: ModelSpec | None = None
@@ -124,6 +126,18 @@ def _outlined(
     return tuple(class_names[own] for own in sorted(class_ids)) if is_wanted else ()
 
 
+def _nms_iou(
+    request: TrainingRequest, recipe: Recipe, objects: ObjectStats, kept: EarlierRun | None
+) -> float:
+    """Where labelled objects lie apart, two findings that overlap are pieces of one object."""
+    apart = recipe.apart_nms_iou
+    if not apart or "nms_iou" in request.recipe_options or objects.outlined:
+        return recipe.nms_iou
+    if objects.share_overlapping(apart / 2) > _RARE_OVERLAPS:
+        return recipe.nms_iou
+    return max(apart, kept.spec.nms_iou if kept else 0)
+
+
 def make_plan(
     request: TrainingRequest,
     class_names: tuple[str, ...],
@@ -185,7 +199,7 @@ def make_plan(
         levels=levels,
         appearance=appearance,
         training_window=recipe.window(batching.input_wh, large_px, architecture.multiple),
-        nms_iou=recipe.nms_iou,
+        nms_iou=_nms_iou(request, recipe, objects, kept),
         outlined=outlined,
         pruned=bool(request.prune) or was_pruned,
     )

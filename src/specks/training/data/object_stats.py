@@ -115,6 +115,13 @@ class ObjectStats:
         leaning = self.by_class(np.log(self.sides[:, 0] / self.sides[:, 1]), 50)
         return bool(np.abs(leaning).max() < np.log(1.4))
 
+    def share_overlapping(self, least_iou: float) -> float:
+        """Returns the share of the boxes that overlap another of their image and class."""
+        groups = np.c_[self.places[:, 0], self.class_id] * 2 * self.frames_wh.max()
+        centres = self.places[:, 1:] + groups  # Each group gets a region of its own.
+        xyxy = np.c_[centres - self.sides / 2, centres + self.sides / 2]
+        return len(np.union1d(*boxes.overlapping_pairs(xyxy, least_iou)[:2])) / len(xyxy)
+
     @property
     def scarcity(self) -> float:
         """How easily the objects could be learned by heart, from 0 to 1."""

@@ -72,6 +72,7 @@ class Recipe(StrictModel):
     weight_decay: NonNegativeFloat
     patience: PositiveInt  # validations without a gain before training stops
     nms_iou: float = Field(gt=0, le=1)
+    apart_nms_iou: float | None = Field(default=None, gt=0, le=1)  # if objects lie apart
     pretrained_share: Share = 1.0  # of the learning rate, for weights that came pretrained
     max_gradient_norm: PositiveFloat | None = None
     most_warmup: float = Field(default=0.2, gt=0, le=1)  # as a share of the budget

@@ -46,6 +46,7 @@ class CropRecipe(Recipe):
     weight_decay: NonNegativeFloat = 0.05
     patience: PositiveInt = 8
     nms_iou: float = Field(default=0.5, gt=0, le=1)
+    apart_nms_iou: float | None = Field(default=0.3, gt=0, le=1)
     batch: PositiveInt | None = None  # these three follow from the labels unless given
     crop: PositiveInt | None = None
     scale: PositiveFloat | None = None
