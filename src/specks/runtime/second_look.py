@@ -24,12 +24,11 @@ def _cut(pixels: NDArray, centre: NDArray, window_px: float, side: int) -> NDArr
     """Returns a square of the frame, `side` wide. Past the frame's edge, the edge is repeated."""
     # Skipping pixels bounds the cost of a large window, and leaves enough to average over.
     skip = max(int(window_px / side / 2), 1)
-    offsets = np.arange(0, round(window_px), skip) + skip // 2
-    columns, rows = np.round(centre - window_px / 2).astype(int)[:, None] + offsets
-    window = pixels[
-        rows.clip(0, pixels.shape[0] - 1)[:, None], columns.clip(0, pixels.shape[1] - 1)
-    ]
-    method = cv2.INTER_AREA if len(offsets) > 1.5 * side else cv2.INTER_LINEAR
+    count = len(range(0, round(window_px), skip))
+    sampling = np.c_[skip * np.eye(2), np.round(centre - window_px / 2) + skip // 2]
+    flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
+    window = cv2.warpAffine(pixels, sampling, (count, count), None, flags, cv2.BORDER_REPLICATE)
+    method = cv2.INTER_AREA if count > 1.5 * side else cv2.INTER_LINEAR
     return cv2.resize(window, (side, side), interpolation=method)
 
 
@@ -46,8 +45,9 @@ def crops_around(
     how, side = card.preparation, settings.side + 2 * margin
     windows = np.maximum(boxes.sides(xyxy).max(1) * settings.context, settings.least_window_px)
     crops = np.empty((len(xyxy), side, side, how.channels), np.float32)
+    pixels = np.ascontiguousarray(frame.pixels)  # OpenCV would copy it for every crop.
     for crop, centre, window in zip(crops, boxes.centres(xyxy), windows.tolist(), strict=True):
-        cut = _cut(frame.pixels, centre, window * side / settings.side, side)
+        cut = _cut(pixels, centre, window * side / settings.side, side)
         crop[:] = images.with_channels(cut, how.channels).reshape(crop.shape)
     crops /= white_of(frame, how.white, card.appearance.darkest, bits)
     return np.minimum(crops, 1, out=crops)
