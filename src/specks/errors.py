@@ -22,7 +22,6 @@ _EXTRAS = {
         "filelock",
         "huggingface_hub",
         "onnx",
-        "platformdirs",
         "safetensors",
         "timm",
         "torch",

@@ -142,8 +142,7 @@ def test_a_stopped_training_resumes(shapes, tmp_path, command_here, how):
     assert command_here(*arguments, "--resume").out.strip() == str(tmp_path / "run/model.onnx")
 
 
-def test_models_lists_size_and_latency(tmp_path, monkeypatch, command_here):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+def test_models_lists_size_and_latency(command_here):
     listing = json.loads(command_here("models", "speck", "yolov8n", "--size=64x128", "--json").out)
     yolo = listing["models"]["yolov8n"]
     assert yolo["gflops"] == pytest.approx(8.1 * 64 * 128 / 640**2, rel=0.02)

@@ -1,29 +1,47 @@
-import shutil
+"""The model files that come with Specks for `specks models`."""
 
+import json
+import subprocess
+import sys
+from zipfile import ZipFile
+
+import onnx
 import pytest
 
-import specks
-from specks.studies.listing import Listing
+from specks.errors import SpecksError
+from specks.studies.listing import SHIPPED, Listing
 
 
-def test_the_cache_serves_only_the_same_request_and_the_same_source(tmp_path, monkeypatch):
-    def exports(classes):
-        before = len(calls)
-        (cost,) = Listing(["speck"], {}, classes, 1, (64, 64)).costs().values()
-        sizes.setdefault(classes, (cost.parameters, cost.gflops, cost.file_mb))
-        assert (cost.parameters, cost.gflops, cost.file_mb) == pytest.approx(sizes[classes])
-        return len(calls) > before
+def outline_of(archive):
+    """The exporter may arrange a graph anew, but not its convolutions."""
+    sizes = json.loads(archive.read("sizes.json"))
+    graphs = (onnx.load_from_string(archive.read(name)).graph for name in sizes)
+    layers = [sum(node.op_type == "Conv" for node in graph.node) for graph in graphs]
+    return sizes, layers, archive.comment
 
-    calls, sizes, export = [], {}, Listing._exported
-    monkeypatch.setattr(Listing, "_exported", lambda own: calls.append(own) or export(own))
-    monkeypatch.setattr("specks.studies.listing.user_cache_path", lambda _: tmp_path / "cache")
-    assert [exports(1), exports(1), exports(2)] == [True, False, True]
-    assert sizes[2] > sizes[1]
-    (tmp_path / "cache/models.zip").write_text("damaged")
-    assert exports(2)
-    (tmp_path / "edited.py").touch()
-    monkeypatch.setattr(specks, "__path__", [str(tmp_path), *specks.__path__])
-    assert [exports(2), exports(2)] == [True, False]
-    shutil.rmtree(tmp_path / "cache")
-    (tmp_path / "cache").touch()  # Now nothing can be stored.
-    assert exports(2)
+
+def test_the_shipped_models_are_those_that_the_code_builds():
+    fresh, shipped = ZipFile(Listing().exported()), ZipFile(SHIPPED)
+    assert outline_of(shipped) == outline_of(fresh), "run scripts/untrained_models.py"
+
+
+def test_the_default_listing_is_timed_without_pytorch():
+    code = "import sys; sys.modules['torch'] = None; from specks.cli import main; main()"
+    printed = subprocess.check_output([sys.executable, "-c", code, "models", "speck", "--json"])
+    (speck,) = json.loads(printed)["models"].values()
+    assert speck["inference_ms"] > 0
+    assert speck["file_mb"] == pytest.approx(4e-6 * speck["parameters"], rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "change", [{"classes": 9}, {"channels": 1}, {"size_wh": (64, 64)}, {"options": {"depth": 1}}]
+)
+def test_any_other_request_gets_its_own_models(change):
+    assert Listing(["speck"], **change).costs()["speck"].gflops != pytest.approx(
+        Listing(["speck"]).costs()["speck"].gflops, rel=1e-4
+    )
+
+
+def test_an_unknown_name_is_refused():
+    with pytest.raises(SpecksError, match="unknown model"):
+        Listing(["sizes.json"]).costs()
