@@ -12,7 +12,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 WORK = Path(os.environ.get("SPECKS_BENCHMARK_DIR", HERE / "work")).resolve()
 ANSWER = "answer: "  # marks a peer's reply among all that its libraries print
-_PEER_PACKAGES = "ultralytics", "onnx", "onnxslim", "onnxruntime", "openvino", "nncf"
+_PEER_PACKAGES = "ultralytics", "onnx", "onnxslim", "onnxruntime", "openvino", "nncf", "pyyaml"
 _OFFLINE = {
     "YOLO_OFFLINE": "1",
     "YOLO_AUTOINSTALL": "false",

@@ -5,9 +5,9 @@ REAL is a folder with bccd. The scores are kept in papers.json, and only missing
 
 import argparse
 import json
-import logging
-import math
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from contextlib import closing
 from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
@@ -18,69 +18,78 @@ import torch
 from common import HERE, WORK, print_markdown
 from scenes import Scene, write
 from scipy import stats
-from side_by_side import test_scores, train_together
 
+from specks import boxes, images
 from specks.datasets.load import load_dataset
+from specks.evaluation.evaluate import score_detector
 from specks.simulation.crystals import dataset as crystals
 from specks.simulation.guard import foreign
 from specks.simulation.jet import dataset as jet
 from specks.sources.reader import read_image
 from specks.studies.study import read_study
 from specks.threads import usable_cores
-from specks.training.planning import choose_architecture
+from specks.training.engine.distributed import join_processes
+from specks.training.engine.learner import Learner
+from specks.training.model import Model
+from specks.training.planning import choose_architecture, make_plan
 from specks.training.request import TrainingRequest
 
-OWN_SCENES = {"mbsim": "jet", "mey": "bags", "pbesw": "crystals"}
-LONG_SIDES = {"jet": 512, "bags": 192, "crystals": 256, "bccd": 192}
-RECIPE = {"optimizer": "muon", "learning_rate": 0.005, "momentum": 0.9, "weight_decay": 0.05}
-RECIPE |= {"warmup_bias_rate": 0}
-SEEDS, MODELS_IN_A_PROCESS = (0, 1, 2), 7
+# Each paper's scene, the score that it claims to raise, and its rows' points over YOLOv8n.
+CLAIMS = {
+    "mbsim": ("jet", "map50_95", (-1.1, 0.5, 0.6, 0.3, 1.3)),
+    "mey": ("bags", "map50", (0.3, 0.5, 0.8, 0.9)),
+    "pbesw": ("crystals", "map50", (1.2, 1.4, 1.3, 1.9, 3.0)),
+}
+# Small windows keep a step cheap, so that all 105 trainings fit two cores.
+SIDE, SCENES, WINDOWS_IN_A_SCENE = 64, 180, 3
+SCALES = {"jet": 0.47, "bags": 0.4, "crystals": 0.3, "bccd": 0.2}
+RECIPE = {"size": SIDE, "batch": 8, "optimizer": "muon", "learning_rate": 0.01, "momentum": 0.9}
+RECIPE |= {"weight_decay": 0.05, "warmup_epochs": 1, "warmup_bias_rate": 0, "nms_iou": 0.5}
+RECIPE |= {"mosaic": 0, "zoom": 0.15, "saturation": 0.2, "value": 0.2}
+SEEDS = 0, 1, 2
 
 
-def _scene(name: str, index: int) -> Scene:
-    """A fifth of the scenes are for testing. For jets they are the last two of nine conditions."""
-    rng, split = np.random.default_rng(index), "test" if index % 5 == 4 else "train"
-    if name == "jet":
-        split = "test" if index % 9 > 6 else "train"
-        pixels, drops, _ = jet.scene(*jet.CONDITIONS[index % 9], jet.Rig.random(rng, "down"), rng)
-        return split, pixels, drops.xyxy, [jet.CLASS_NAMES[c] for c in drops.class_id]
-    if name == "bags":  # At 192 px, this part of a bag has the paper's scale of 800 to 3840.
-        pixels, xyxy, class_id = foreign.scene([3, 3, 2, 2, 1, 1, 0, 0, 0, 0], rng, (920, 920))
-        return split, pixels, xyxy, [foreign.CLASS_NAMES[c] for c in class_id]
-    droplets = crystals.droplets_of(crystals.CONDITIONS[index % 9], rng)
-    pixels, xyxy, class_id, _ = crystals.micrograph(droplets, rng)
-    return split, pixels, xyxy, [crystals.CLASS_NAMES[c] for c in class_id]
-
-
-def _shrunk(name: str, scene: Scene) -> Scene:
-    split, pixels, xyxy, labels = scene
-    scale = LONG_SIDES[name] / max(pixels.shape)
-    pixels = cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    return split, pixels, xyxy * scale, labels
-
-
-def _small_scene(name: str, index: int) -> Scene:
-    return _shrunk(name, _scene(name, index))
-
-
-def make_set(name: str, real: Path, count: int, workers: ProcessPoolExecutor) -> None:
-    if (out := WORK / "data" / f"small-{name}").exists():
+def scenes_of(name: str, real: Path) -> Iterator[Scene]:
+    """A third of the scenes are for testing. For jets they are the last two of nine conditions."""
+    if name == "bccd":
+        bccd = load_dataset(real / name)
+        for own in bccd.split("train", "test"):
+            labels = [bccd.class_names[c] for c in own.class_id]
+            yield own.split, read_image(own.image).pixels, own.xyxy, labels
         return
-    if name != "bccd":
-        write(out, workers.map(_small_scene, [name] * count, range(count), chunksize=8))
-        return
-    bccd = load_dataset(real / name)
-    labels = np.array(bccd.class_names)
-    scenes = (
-        (s.split, read_image(s.image).pixels, s.xyxy, labels[s.class_id].tolist())
-        for s in bccd.samples
-    )
-    write(out, (_shrunk(name, scene) for scene in scenes))
+    for index in range(SCENES):
+        rng, split = np.random.default_rng(index), "test" if index // 9 % 3 == 2 else "train"
+        if name == "jet":
+            split, rig = "test" if index % 9 > 6 else "train", jet.Rig.random(rng, "down")
+            pixels, drops, _ = jet.scene(*jet.CONDITIONS[index % 9], rig, rng)
+            yield split, pixels, drops.xyxy, [jet.CLASS_NAMES[c] for c in drops.class_id]
+        elif name == "bags":
+            pixels, xyxy, class_id = foreign.scene([3, 2, 1, 0, 0], rng, (480, 480))
+            yield split, pixels, xyxy, [foreign.CLASS_NAMES[c] for c in class_id]
+        else:
+            droplets = crystals.droplets_of(crystals.CONDITIONS[index % 9], rng)
+            pixels, xyxy, class_id, _ = crystals.micrograph(droplets, rng)
+            yield split, pixels, xyxy, [crystals.CLASS_NAMES[c] for c in class_id]
+
+
+def windows_of(name: str, real: Path) -> Iterator[Scene]:
+    """Yields windows around objects. One that a window cuts is labelled if most of it shows."""
+    rng = np.random.default_rng(0)
+    for split, pixels, xyxy, labels in scenes_of(name, real):
+        pixels, xyxy = images.rescaled(pixels, SCALES[name]), xyxy * SCALES[name]
+        for centre in rng.permutation(boxes.centres(xyxy))[:WINDOWS_IN_A_SCENE]:
+            corner = centre - rng.uniform(0.25, 0.75, 2) * SIDE
+            x, y = corner.clip(0, np.subtract(pixels.shape[1::-1], SIDE)).astype(int)
+            shown = boxes.clip(xyxy - (x, y, x, y), SIDE, SIDE)
+            kept = boxes.area(shown) >= 0.4 * np.minimum(boxes.sides(xyxy), SIDE).prod(1)
+            window = pixels[y : y + SIDE, x : x + SIDE]
+            yield split, window, shown[kept], np.array(labels)[kept].tolist()
 
 
 def ablation(paper: str) -> dict[str, TrainingRequest]:
     study = read_study(HERE.parent / "studies" / f"{paper}-parts.toml", data=WORK)
-    return {row.title: TrainingRequest(row.model, row.options) for row in study.models}
+    rows = {row.title: TrainingRequest(row.model, row.options) for row in study.models}
+    return rows | {"`speck`": TrainingRequest("speck")}
 
 
 def key_of(request: TrainingRequest) -> str:
@@ -90,81 +99,84 @@ def key_of(request: TrainingRequest) -> str:
     return " ".join(f"{key}={value}" for key, value in changes.items()) or name
 
 
-def train(name: str, requests: list[TrainingRequest], steps: int, device: str) -> list[list[float]]:
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
+def train(data: Path, request: TrainingRequest, steps: int, device: str) -> dict[str, float]:
+    """Takes the steps that `specks train` would, with no checkpoint picked and no export."""
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
-    dataset = load_dataset(WORK / "data" / f"small-{name}")
-    if requests[0].model != "speck":
-        options = RECIPE | {"size": LONG_SIDES[name]}
-        requests = [replace(own, recipe="yolov8", recipe_options=options) for own in requests]
-    models = train_together(dataset, [replace(own, epochs=1) for own in requests], steps, device)
-    return [test_scores(model, dataset) for model in models]
+    dataset = load_dataset(data)
+    if request.model != "speck":
+        request = replace(request, recipe="yolov8", recipe_options=RECIPE)
+    plan, pool = make_plan(replace(request, epochs=1), dataset.class_names, dataset.split("train"))
+    torch.manual_seed(plan.seed)
+    with join_processes(device) as context:
+        learner = Learner(Model(plan.spec), plan, pool, context)
+        with closing(learner.batches):
+            for step in range(steps):
+                learner.step(step, step / steps)
+    overall = score_detector(learner.averaged.detector(), dataset, "test").overall
+    return {key: round(100 * overall[key], 2) for key in ("map50", "map50_95")}
 
 
-def missing_groups(results: dict, name: str, seed: int) -> list[list[TrainingRequest]]:
-    papers = [paper for paper, own in OWN_SCENES.items() if name in (own, "bccd")]
-    rows = {key_of(own): own for paper in papers for own in ablation(paper).values()}
-    rows["speck"] = TrainingRequest("speck")
-    done = {key for key, seeds in results.get(name, {}).items() if str(seed) in seeds}
-    left = [replace(own, seed=seed) for key, own in rows.items() if key not in done]
-    yolos = [own for own in left if own.model != "speck"]
-    count = math.ceil(len(yolos) / MODELS_IN_A_PROCESS)
-    return [yolos[n::count] for n in range(count)] + [[own] for own in left if own not in yolos]
+def margin_of(rows: dict, score: str) -> float:
+    """Returns half the 95% interval of a difference, from the seeds' spread in all YOLO rows."""
+    runs = [[run[score] for run in rows[key].values()] for key in rows if key != "speck"]
+    variance, freedom = np.var(runs, axis=1, ddof=1).mean(), len(runs) * (len(SEEDS) - 1)
+    return stats.t.ppf(0.975, freedom) * np.sqrt(2 * variance / len(SEEDS))
 
 
-def change(runs: np.ndarray, before: np.ndarray) -> str:
-    """The mean change in points, with the 95% interval of Welch's test."""
-    low, high = stats.ttest_ind(100 * runs, 100 * before, equal_var=False).confidence_interval()
-    return f"{(low + high) / 2:+.1f} ± {(high - low) / 2:.1f}"
+def verdict(gain: float, margin: float, claim: float) -> str:
+    if claim <= 0:
+        return "no gain claimed"
+    return "shows" if gain > margin else "fails" if gain + margin < claim else "noise"
 
 
 def print_tables(results: dict) -> None:
-    for paper, own in OWN_SCENES.items():
-        rows, table = ablation(paper) | {"speck": TrainingRequest("speck")}, []
-        for title, request in rows.items():
-            table.append([title])
-            for scores in (results.get(own, {}), results.get("bccd", {})):
-                runs, first = (
-                    np.array([*scores.get(key, {}).values()]).reshape(-1, 2).T
-                    for key in (key_of(request), "yolov8n")
-                )
-                for ours, base in zip(runs, first, strict=True):
-                    is_row = min(len(ours), len(base)) > 1 and key_of(request) != "yolov8n"
-                    against = f" ({change(ours, base)})" if is_row else ""
-                    table[-1].append(f"{100 * ours.mean():.1f}{against}" if len(ours) else "")
-        print_markdown([paper, f"{own} mAP50", "mAP50-95", "bccd mAP50", "mAP50-95"], table)
+    for paper, (scene, score, claims) in CLAIMS.items():
+        rows, heading = ablation(paper), [f"{paper}, {score}", "claimed"]
+        claims = None, *claims, None
+        columns = [list(rows), [f"{claim:+.1f}" if claim else "" for claim in claims]]
+        for name in (scene, "bccd"):
+            margin = margin_of(results[name], score)
+            runs = (results[name][key_of(request)].values() for request in rows.values())
+            means = np.array([np.mean([run[score] for run in own]) for own in runs])
+            heading += [name, f"change, ±{margin:.1f}"]
+            changes = [
+                f"{gain:+.1f}" + (f", {verdict(gain, margin, claim)}" if claim else "")
+                for gain, claim in zip(means - means[0], claims, strict=True)
+            ]
+            columns += [[f"{mean:.1f}" for mean in means], ["", *changes[1:]]]
+        print_markdown(heading, zip(*columns, strict=True))
         print()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("real", type=Path)
-    parser.add_argument("--sets", nargs="+", default=list(LONG_SIDES), choices=LONG_SIDES)
-    parser.add_argument("--only", choices=["speck", "yolo"])
-    parser.add_argument("--steps", type=int, default=2000)
-    parser.add_argument("--scenes", type=int, default=450, help="of each simulated set")
+    parser.add_argument("--steps", type=int, default=600)
     parser.add_argument("--device", default="auto")
+    parser.add_argument("--workers", type=int, default=usable_cores())
     parser.add_argument("--results", type=Path, default=HERE / "papers.json")
     args = parser.parse_args()
-    results = json.loads(args.results.read_text()) if args.results.exists() else {}
-    jobs = [
-        (name, group)
-        for name in args.sets
+    stored = json.loads(args.results.read_text()) if args.results.exists() else {}
+    results = stored.setdefault(f"{args.steps} steps", {})
+    sets = {n: write(WORK / f"data/windows-{n}", windows_of(n, args.real)) for n in SCALES}
+    wanted = {
+        (name, key_of(request), str(seed)): replace(request, seed=seed)
         for seed in SEEDS
-        for group in missing_groups(results, name, seed)
-        if args.only in (None, "speck" if group[0].model == "speck" else "yolo")
-    ]
-    with ProcessPoolExecutor(usable_cores(), get_context("spawn")) as workers:
-        for name in {name for name, _ in jobs}:
-            make_set(name, args.real, args.scenes, workers)
-        running = {workers.submit(train, *job, args.steps, args.device): job for job in jobs}
+        for paper, (scene, *_) in CLAIMS.items()
+        for name in (scene, "bccd")
+        for request in ablation(paper).values()
+    }
+    with ProcessPoolExecutor(args.workers, get_context("spawn")) as workers:
+        running = {
+            workers.submit(train, sets[name], request, args.steps, args.device): (name, key, seed)
+            for (name, key, seed), request in wanted.items()
+            if seed not in results.setdefault(name, {}).setdefault(key, {})
+        }
         for done in as_completed(running):
-            name, group = running[done]
-            for request, scores in zip(group, done.result(), strict=True):
-                seeds = results.setdefault(name, {}).setdefault(key_of(request), {})
-                seeds[str(request.seed)] = scores
-            args.results.write_text(json.dumps(results, sort_keys=True) + "\n")
+            name, key, seed = running[done]
+            results[name][key][seed] = done.result()
+            args.results.write_text(json.dumps(stored, sort_keys=True) + "\n")
     print_tables(results)
 
 
