@@ -1,8 +1,11 @@
 """Geometry of boxes, given as rows of x1, y1, x2, y2."""
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import NDArray
 
+OUTWARDS = np.array([-1, -1, 1, 1], np.float32)  # the way in which each side makes a box grow
 _PAIRS_AT_ONCE = 1_000_000
 _TOO_FEW_TO_SWEEP = 100
 _BAND_SIDES = 4  # A band is this many mean boxes wide.
@@ -50,15 +53,31 @@ def expand_ranges(starts: NDArray, stops: NDArray) -> tuple[NDArray, NDArray]:
     return within, np.arange(len(within)) + (stops - counts.cumsum())[within]
 
 
+def _all_ious(xyxy: NDArray) -> NDArray:
+    """Returns each box's IoU with each, in half the NumPy calls that `iou` would take."""
+    ends = np.multiply(xyxy.T, OUTWARDS[:, None], order="C")
+    ends = np.minimum(ends[:, :, None], ends[:, None])
+    width, height = np.maximum(ends[:2] + ends[2:], 0)
+    shared = width * height
+    areas = shared.diagonal() + 1e-12
+    return shared / (areas[:, None] + areas - shared)
+
+
+@cache
+def _later(count: int) -> NDArray:
+    """Marks the cells above a square matrix's diagonal, in one row."""
+    return ~np.tri(count, dtype=bool).ravel()
+
+
 def overlapping_pairs(xyxy: NDArray, min_iou: float) -> tuple[NDArray, NDArray, NDArray]:
     """Returns rows i < j of every pair with an IoU of `min_iou` (above 0) or more, and that IoU.
 
     It sweeps along bands of the scene, so far-apart boxes are never compared.
     """
     if len(xyxy) <= _TOO_FEW_TO_SWEEP:
-        overlap, rows = iou(xyxy[:, None], np.asfortranarray(xyxy)), np.arange(len(xyxy))
-        first, second = ((overlap >= min_iou) & (rows[:, None] < rows)).nonzero()
-        return first, second, overlap[first, second]
+        overlap = _all_ious(xyxy).ravel()
+        pairs = np.flatnonzero((overlap >= min_iou) & _later(len(xyxy)))
+        return *np.divmod(pairs, len(xyxy)), overlap[pairs]
     spread = xyxy[:, :2].max(0) - xyxy[:, :2].min(0)
     axis = int(spread[1] > spread[0])
     low, high = xyxy[:, 1 - axis].copy(), xyxy[:, 3 - axis].copy()

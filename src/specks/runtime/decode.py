@@ -26,7 +26,6 @@ _NEAR_IOU, _MARGIN = 0.3, 0.1
 # Objects overlap less than their boxes do, so outlines are rivals from this share of a box's limit.
 _OUTLINE_SHARE = 0.7
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
-_OUTWARDS = np.array([-1, -1, 1, 1], np.float32)
 
 
 def decode(
@@ -43,20 +42,19 @@ def decode(
     wanted = best >= min_logit
     if min_logit < _FAINT_LOGIT:
         wanted &= best >= np.minimum(cv2.dilate(best, _NEIGHBOURS), _FAINT_LOGIT)
-    core = (
-        slice((y.core_start - y.start) // stride, (y.core_stop - y.start) // stride),
-        slice((x.core_start - x.start) // stride, (x.core_stop - x.start) // stride),
-    )
-    rows, columns = np.divmod(np.flatnonzero(wanted[core]), wanted[core].shape[1])
-    cells = maps[:, *core][:, rows, columns].T
-    corner = np.array([x.core_start, y.core_start] * 2, np.float32)
-    centres = np.array([columns, rows, columns, rows], np.float32).T + 0.5
-    geometry = cells[:, classes:]
-    geometry[:, :4] = (centres + geometry[:, :4] * _OUTWARDS) * stride + corner
+    if x.is_shared or y.is_shared:
+        wanted &= y.is_core(stride)[:, None] & x.is_core(stride)
+    cells = np.flatnonzero(wanted)
+    rows, columns = np.divmod(cells, wanted.shape[1])
+    first = np.array([x.start + stride / 2, y.start + stride / 2] * 2, np.float32)
+    centres = np.array([columns, rows] * 2, np.float32).T * stride + first
+    values = maps.reshape(len(maps), -1)[:, cells].T
+    geometry = values[:, classes:]
+    geometry[:, :4] = centres + geometry[:, :4] * (boxes.OUTWARDS * stride)
     if geometry.shape[1] > 4:
         outline_codes.scale(geometry[:, 4:], stride)
-        geometry[:, 4:6] += centres[:, :2] * stride + corner[:2]
-    return geometry, best[core][rows, columns], cells[:, :classes].argmax(1)
+        geometry[:, 4:6] += centres[:, :2]
+    return geometry, best.take(cells), values[:, :classes].argmax(1)
 
 
 def scaled(geometry: NDArray, factor: float) -> NDArray:
@@ -84,7 +82,7 @@ def _overlaps(geometry: NDArray, is_outlined: NDArray, least: float) -> tuple[ND
     if not is_outlined.any():
         return boxes.overlapping_pairs(xyxy, least)
     margins = _MARGIN * is_outlined * np.maximum(*boxes.sides(xyxy).T).astype(np.float32)
-    near = (xyxy + margins[:, None] * _OUTWARDS).astype(np.float32)
+    near = (xyxy + margins[:, None] * boxes.OUTWARDS).astype(np.float32)
     first, second, _ = boxes.overlapping_pairs(near, min(least, _NEAR_IOU))
     overlap = outline_codes.overlap(geometry[:, 4:], first, second) / _OUTLINE_SHARE
     if not is_outlined.all():
@@ -105,25 +103,24 @@ def merge(
     `outlined_classes` says for each class whether its candidates' outlines mean anything.
     """
     order = (-confidence).argsort(kind="stable")
-    geometry, confidence, class_id = geometry[order], confidence[order], class_id[order]
+    geometry, confidence, class_id = geometry.take(order, 0), confidence[order], class_id[order]
     is_outlined = np.zeros(0, bool) if outlined_classes is None else outlined_classes[class_id]
     stronger, weaker, overlap = _overlaps(geometry, is_outlined, min(nms_iou, _SAME_OBJECT_IOU))
     rivals = np.where(class_id[stronger] == class_id[weaker], nms_iou, _SAME_OBJECT_IOU) <= overlap
     stronger, weaker, overlap = stronger[rivals], weaker[rivals], overlap[rivals]
     # Only a kept box suppresses. Repeating until nothing changes gives the greedy result.
-    kept = np.ones(len(order), bool)
-    while True:
-        survivors = np.ones(len(order), bool)
-        survivors[weaker[kept[stronger]]] = False
-        if (survivors == kept).all():
-            break
-        kept = survivors
-    votes = kept[stronger] & (confidence[weaker] >= VOTER_SHARE * confidence[stronger])
+    suppressors, before = np.bincount(weaker, minlength=len(order)), None
+    while (kept := suppressors == 0).tobytes() != before:
+        is_kept, before = kept[stronger], kept.tobytes()
+        suppressors = np.bincount(weaker, is_kept, len(order))
+    votes = is_kept & (confidence[weaker] >= VOTER_SHARE * confidence[stronger])
     votes &= overlap >= _VOTER_IOU
     winners = np.flatnonzero(kept)
-    winner, voter = np.r_[winners, stronger[votes]], np.r_[winners, weaker[votes]]
+    winner = np.concatenate([winners, stronger[votes]])
+    voter = np.concatenate([winners, weaker[votes]])
     by_winner = winner.argsort(kind="stable")
     voter, starts = voter[by_winner], winner[by_winner].searchsorted(winners)
     weights = confidence[voter, None].astype(float)
-    mean = np.add.reduceat(geometry[voter] * weights, starts) / np.add.reduceat(weights, starts)
-    return mean.astype(np.float32), confidence[kept], class_id[kept]
+    mean = np.add.reduceat(geometry.take(voter, 0) * weights, starts)
+    mean /= np.add.reduceat(weights, starts)
+    return mean.astype(np.float32), confidence[winners], class_id[winners]

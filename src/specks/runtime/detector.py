@@ -234,10 +234,10 @@ class Detector:
         xyxy = np.ascontiguousarray(geometry[:, :4])
         return Detections(xyxy, confidence[sure], class_id, self.class_names, outlines)
 
-    def _candidates(self, prepared: NDArray, min_logit: float) -> list[NDArray]:
+    def _candidates(self, prepared: NDArray, min_logit: float) -> Sequence[NDArray]:
         levels = enumerate(images.pyramid(prepared, self.card.tiling.pyramid_levels))
         found = [own for level, pixels in levels for own in self._decoded(pixels, level, min_logit)]
-        return [np.concatenate(column) for column in zip(*found, strict=True)]
+        return found[0] if len(found) == 1 else [*map(np.concatenate, zip(*found, strict=True))]
 
     def _decoded(self, pixels: NDArray, level: int, min_logit: float) -> Iterator[tuple]:
         """Yields each tile's and each head's candidates, in pixels of the prepared frame."""

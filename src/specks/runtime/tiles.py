@@ -18,6 +18,16 @@ class Span(NamedTuple):
     core_start: int
     core_stop: int
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether any of it is left to a neighbour, or lies past the frame."""
+        return self[:2] != self[2:]
+
+    def is_core(self, stride: int) -> NDArray:
+        """Marks the cells that this tile answers for."""
+        starts = np.arange(self.start, self.stop, stride)
+        return (self.core_start <= starts) & (starts < self.core_stop)
+
 
 def round_up(length: float, multiple: int) -> int:
     return math.ceil(length / multiple) * multiple
