@@ -11,7 +11,7 @@ import specks
 from specks.datasets.load import load_dataset
 from specks.datasets.writer import write_dataset
 
-SIZE, BATCH = 192, 8
+SIZE, BATCH = 128, 8
 # As peer/train.py sets them; the rest are YOLOv8's defaults on both sides.
 RECIPE = {"optimizer": "adamw", "learning_rate": 0.002, "warmup_epochs": 1, "warmup_bias_rate": 0}
 RECIPE |= {"mosaic_off_epochs": 0, "flip_vertical": 0.5, "size": SIZE, "batch": BATCH}
@@ -21,7 +21,7 @@ RECIPE |= {"validations": 1}
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("real", type=Path)
-    parser.add_argument("--epochs", type=int, default=24)
+    parser.add_argument("--epochs", type=int, default=120)
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()

@@ -5,6 +5,7 @@ REAL is a folder with deeppcb and whitefly.
 
 import statistics
 import sys
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 
@@ -29,22 +30,23 @@ product (uint8[{SIDE}, {SIDE}] pixels) => (int32[{SIDE}, {SIDE}] sums) {{
 """
 
 
-def products() -> list[Callable]:
-    """One large product on each of two libraries. The faster is the peak."""
+def fastest_product() -> Callable:
+    """One large product, on the faster of two libraries. Without VNNI, PyTorch's takes seconds."""
     square = np.random.default_rng(0).integers(64, size=(SIDE, SIDE), dtype=np.int8)
     graph, tensor = parser.parse_model(_PRODUCT), torch.from_numpy(square)
     graph.graph.initializer.append(numpy_helper.from_array(square, "weights"))
     session = Session(graph.SerializeToString(), "the product")
-    return [lambda: session(square.view(np.uint8)), lambda: torch._int_mm(tensor, tensor)]
+    products = lambda: session(square.view(np.uint8)), lambda: torch._int_mm(tensor, tensor)
+    return min(products, key=lambda product: min(timeit.repeat(product, number=1, repeat=2)))
 
 
 def main() -> None:
-    rows, peaks = [], products()
+    rows, product = [], fastest_product()
     for name in CASES:
         run, frame = WORK / "runs" / name, Frame(unseen_frames(name, Path(sys.argv[1]))[0], name)
         model, detector, turns = load_model(run), specks.Detector.load(run), []
         for _ in range(TURNS):
-            peak = 2e-6 * SIDE**3 / min(median_ms(product, 0.05) for product in peaks)
+            peak = 2e-6 * SIDE**3 / median_ms(product, 0.05)
             cost = cost_of(model, detector, 0, frame)
             rate = 1000 * cost.gflops / cost.inference_ms
             turns.append([cost.gflops, rate, peak])

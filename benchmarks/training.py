@@ -88,19 +88,20 @@ def main() -> None:
     parser.add_argument("real", type=Path)
     parser.add_argument("sets", nargs="*", default=SETS)
     parser.add_argument("--minutes", type=float, default=3)
+    parser.add_argument("--pretrained", help="a timm backbone, in place of speck's own")
     parser.add_argument("--peers", action="store_true")
     args = parser.parse_args()
     peers, rows = json.loads(PEER_RESULTS.read_text()), []
     for name in args.sets:
         given, scored = places(name, args.real.resolve())
-        run = WORK / "runs" / name
-        train = specks_command(
-            "train", given, "--out", run, "--overwrite", "--minutes", args.minutes
-        )
-        seconds, megabytes = measure(train)
-        rows.append(
-            [name, "speck", f"{seconds / 60:.1f}", *scores(run, scored), f"{megabytes:.0f}"]
-        )
+        detector, more = args.pretrained or "speck", ["--overwrite", "--minutes", args.minutes]
+        more += ["--pretrained", detector] if args.pretrained else []
+        # Other benchmarks use the default runs, so those keep the set's plain name.
+        is_default = (detector, args.minutes) == ("speck", 3)
+        run = WORK / "runs" / (name if is_default else f"{name}-{detector}-{args.minutes:g}")
+        seconds, megabytes = measure(specks_command("train", given, "--out", run, *more))
+        minutes = f"{seconds / 60:.1f}"
+        rows.append([name, detector, minutes, *scores(run, scored), f"{megabytes:.0f}"])
         if peer := peers.get(name):
             if args.peers:
                 shutil.rmtree(out := WORK / "peer-runs" / name, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""Any of `int8`, `light`, `stress`, `labels` and `shrink`, with the models that training.py leaves.
+"""Any of `int8`, `light`, `labels` and `shrink`, with the models that training.py leaves.
 
 REAL is a folder with deeppcb and whitefly.
 """
@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from common import WORK, measure, median_ms, print_markdown, specks_command
+from common import WORK, median_ms, print_markdown
 from frames import unseen_frames
 from training import places
 
@@ -17,7 +17,7 @@ from specks import boxes
 from specks.datasets.load import load_dataset
 from specks.studies.label_errors import suspects_of
 from specks.studies.quantize import quantize
-from specks.studies.stress import stress as stress_of
+from specks.studies.stress import stress
 from specks.training.storage import load_model
 
 RUNS = WORK / "runs"
@@ -39,16 +39,11 @@ def int8(real: Path, _minutes: float) -> None:
 
 def light(real: Path, _minutes: float) -> None:
     detector = specks.Detector.load(RUNS / "whitefly", threads=1)
-    result = stress_of(detector, load_dataset(real / "whitefly"))
+    result = stress(detector, load_dataset(real / "whitefly"))
     rows = [["as it is", f"{result.undisturbed.overall['map50']:.3f}"]]
     for name in ("darker", "brighter"):
         rows += ([row["description"], f"{row['map50']:.3f}"] for row in result.disturbances[name])
     print_markdown(["whitefly val", "mAP50"], rows)
-
-
-def stress(real: Path, _minutes: float) -> None:
-    seconds, megabytes = measure(specks_command("stress", RUNS / "deeppcb", real / "deeppcb"))
-    print(f"stress on deeppcb val: {seconds:.0f} s, {megabytes:.0f} MB")
 
 
 def labels(real: Path, minutes: float) -> None:
@@ -93,7 +88,7 @@ def shrink(real: Path, minutes: float) -> None:
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (int8, light, stress, labels, shrink)}
+    jobs = {job.__name__: job for job in (int8, light, labels, shrink)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("real", type=Path)
     parser.add_argument("jobs", nargs="+", choices=jobs)
