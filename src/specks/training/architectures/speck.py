@@ -1,4 +1,8 @@
-"""speck, the default detector. Its heads, depth and pyramid follow from the labels."""
+"""speck, the default detector. Its heads, depth and pyramid follow from the labels.
+
+The `patches` stem saves a tenth of the time, but costs small objects about three points of mAP50.
+Dropping the convolution within stride 8 saves as much, and costs one or two.
+"""
 
 from typing import Literal, get_args
 
