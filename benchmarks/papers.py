@@ -40,7 +40,7 @@ CLAIMS = {
     "mey": ("bags", "map50", (0.3, 0.5, 0.8, 0.9)),
     "pbesw": ("crystals", "map50", (1.2, 1.4, 1.3, 1.9, 3.0)),
 }
-# Small windows keep a step cheap, so that all 105 trainings fit two cores.
+# Small windows keep a step cheap, so that a CPU can afford the 105 trainings.
 SIDE, SCENES, WINDOWS_IN_A_SCENE = 64, 180, 3
 SCALES = {"jet": 0.47, "bags": 0.4, "crystals": 0.3, "bccd": 0.2}
 RECIPE = {"size": SIDE, "batch": 8, "optimizer": "muon", "learning_rate": 0.01, "momentum": 0.9}
@@ -152,7 +152,7 @@ def print_tables(results: dict) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("real", type=Path)
-    parser.add_argument("--steps", type=int, default=600)
+    parser.add_argument("--steps", type=int, default=1500)
     parser.add_argument("--device", default="auto")
     parser.add_argument("--workers", type=int, default=usable_cores())
     parser.add_argument("--results", type=Path, default=HERE / "papers.json")

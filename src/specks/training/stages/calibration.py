@@ -152,8 +152,8 @@ class Calibration:
             if not spares_known:
                 settings = settings.model_copy(update={"most_spreads": 0})
             scales = self._kept_levels and self._kept_levels.unknown
-            good, share = [own.candidates for own in judged or self.good], budget / 2
-            share /= 2 if _has_known(card) else 1
+            good = [own.candidates for own in judged or self.good]
+            share = budget / (4 if _has_known(card) else 2)  # Known classes take their half.
             scales = scales or unknown_scales(
                 good, self.plan.painted_class, share, anchor, settings
             )
