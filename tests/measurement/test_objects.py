@@ -65,3 +65,16 @@ def test_a_real_powder_is_sized_from_its_boxes():
         ]
     assert np.mean(np.abs(errors) < 0.2) > 0.95
     assert abs(np.median(errors)) < 0.05
+
+
+@pytest.mark.parametrize("corners", [3, 4, 6])
+def test_a_plate_is_measured_to_its_corners_though_its_learned_outline_is_round(corners):
+    def ring(radius, count):
+        turns = radius * np.exp(2j * np.pi * np.arange(count) / count)
+        return 60 + np.c_[turns.real, turns.imag]
+
+    plate, large = ring(30, corners), np.full((960, 960), 200, np.uint8)
+    cv2.fillPoly(large, [(8 * plate).round().astype(np.int32)], 60)
+    pixels = cv2.resize(large, (120, 120), interpolation=cv2.INTER_AREA)
+    (own,) = measured(pixels, [[*plate.min(0), *plate.max(0)]], [ring(22, 32)])
+    assert own.length == pytest.approx(np.linalg.norm(plate - plate[0], axis=1).max(), rel=0.04)

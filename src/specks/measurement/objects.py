@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from specks import boxes
 from specks.detections import Detections
 from specks.measurement.feret import Size, size_of
-from specks.measurement.particles import Flatten, particle_in
+from specks.measurement.particles import Flatten, Particle, particle_in
 from specks.measurement.thickness import particle_size
 from specks.measurement.touching import separated_outline
 
@@ -87,6 +87,16 @@ def _from_pixels(
     return (outline, size) if is_core or not traced else traced
 
 
+def _to_the_corners(size: Size, particle: Particle | None) -> Size:
+    """A learned outline rounds corners off, so a clear trace gives the better length.
+
+    Its width and area are no better, since blur widens a trace.
+    """
+    if not particle or particle.fit < _SURE_FIT or particle.runs_on:
+        return size
+    return size._replace(length=max(particle_size(particle).length, size.width))
+
+
 def _neighbours(xyxy: NDArray) -> list[list[int]]:
     rows: list[list[int]] = [[] for _ in xyxy]
     first, second, _ = boxes.overlapping_pairs(xyxy, 1e-9)
@@ -109,7 +119,10 @@ def measure_objects(
     for row, others in enumerate(_neighbours(xyxy)):
         traced: tuple[NDArray, Size] | None
         if found.outlines and len(found.outlines[row]):
-            traced = found.outlines[row], size_of(found.outlines[row])
+            size = size_of(found.outlines[row])
+            if not (others or is_cut[row]) and size.length < _SLENDER * size.width:
+                size = _to_the_corners(size, particle_in(grey, xyxy[row], flatten_for(row)))
+            traced = found.outlines[row], size
         else:
             traced = _from_pixels(grey, xyxy[row], xyxy[others], flatten_for(row), is_cut[row])
         box, confidence = xyxy[row].round(2).tolist(), round(float(found.confidence[row]), 4)
