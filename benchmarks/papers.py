@@ -73,7 +73,7 @@ def scenes_of(name: str, real: Path) -> Iterator[Scene]:
 
 
 def windows_of(name: str, real: Path) -> Iterator[Scene]:
-    """Yields windows around objects. One that a window cuts is labelled if most of it shows."""
+    """Yields windows around objects. One that a window cuts is labelled if 40% of it shows."""
     rng = np.random.default_rng(0)
     for split, pixels, xyxy, labels in scenes_of(name, real):
         pixels, xyxy = images.rescaled(pixels, SCALES[name]), xyxy * SCALES[name]

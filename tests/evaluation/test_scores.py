@@ -94,7 +94,7 @@ def test_images_that_the_model_met_are_never_passed_off_as_unseen(run, shapes, t
     )
     assert (test["split"], test["trained_on"], test["tuned_on"]) == ("test", 0, 0)
     assert (val["trained_on"], val["tuned_on"]) == (0, 8)
-    assert (everything["trained_on"], everything["unseen"]["images"]) == (40, test["images"])
+    assert (everything["trained_on"], everything["unseen"]["images"]) == (40, 8)
     assert "TRAINED on 3" in specks.evaluate(run, write_set(tmp_path, {"test": 3})).provenance
 
 
